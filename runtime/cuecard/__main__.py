@@ -1,0 +1,11 @@
+import sys
+
+
+def main() -> None:
+    from cuecard.cli.main import run
+
+    sys.exit(run(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Keeps known secrets out of what is stored or shown."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+MASK = "[secret]"
+# Shorter values, such as the key `ollama`, are also ordinary words.
+_SHORTEST = 8
+_SECRET_NAME = re.compile(r"(?i)key|token(?!s)|secret|passw|credential|authoriz|cookie|(?:\b|_)(?:pat|dsn)\b")
+
+
+def names_a_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values = sorted({value for value in values if len(value) >= _SHORTEST}, key=len, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def mask(self, value: Any) -> Any:
+        """A copy of plain data with the secrets taken out of every string."""
+        match value:
+            case str():
+                for secret in self._values:
+                    value = value.replace(secret, MASK)
+                return value
+            case dict():
+                return {key: self.mask(item) for key, item in value.items()}
+            case list() | tuple():
+                return type(value)(map(self.mask, value))
+        return value
+
+    def mask_json(self, text: str) -> str:
+        if any(json.dumps(secret)[1:-1] in text for secret in self._values):
+            return json.dumps(self.mask(json.loads(text)), separators=(",", ":"))
+        return text
+
+    def split_stream(self, text: str) -> tuple[str, str]:
+        """What can be shown now, and the end that must wait because a secret may be starting in it."""
+        text = self.mask(text)
+        safe = len(text)
+        for secret in self._values:
+            start = text.find(secret[0], max(len(text) - len(secret), 0))
+            while start != -1 and not secret.startswith(text[start:]):
+                start = text.find(secret[0], start + 1)
+            if start != -1:
+                safe = min(safe, start)
+        return text[:safe], text[safe:]
