@@ -1,0 +1,1 @@
+"""One file in, one Card out, with the position of everything in it."""

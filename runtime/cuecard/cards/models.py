@@ -1,0 +1,163 @@
+"""Agent cards, and the fields that every type of card has."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from cuecard.cards.fields import AnyCase, CardName, Data, Fields, Many, Text, about, invalid
+from cuecard.cards.json_schema import ArgumentSchema
+from cuecard.cards.request_params import RequestParams
+from cuecard.cards.servers import ServerList
+from cuecard.cards.tooling import BuiltinName, CommandHooks, Permissions
+
+
+class Reference(NamedTuple):
+    """A name that a card uses, and the path of the field where it does."""
+
+    name: str
+    at: tuple[str | int, ...]
+
+
+def _code_spec(spec: str) -> str:
+    path, _, function = spec.rpartition(":")
+    if not path.lower().endswith(".py") or not function.isidentifier():
+        raise invalid(f"`{spec}` does not name a function in a Python file", "write `file.py:function`")
+    return spec
+
+
+CodeSpec = Annotated[Text, AfterValidator(_code_spec)]
+ToolEvent = Literal["before_llm_call", "after_llm_call", "before_tool_call", "after_tool_call", "after_turn_complete"]
+
+
+class FunctionTool(Fields):
+    """A Python function as a tool. Its name, docstring and signature describe it to the model."""
+
+    entrypoint: CodeSpec | None = about("`file.py:function`, relative to the card.")
+    function: SkipJsonSchema[Callable[..., Any] | None] = about("The function itself, from Python.")
+    name: Text | None = about("The tool's name, if not the function's.")
+    description: Text | None = about("The tool's description, if not the docstring.")
+    variant: Text | None = about("`code` for a tool that takes source code. For display only.")
+    code_arg: Text | None = about("The argument that holds the code. For display only.")
+    language: Text | None = about("The language of the code. For display only.")
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        return {"entrypoint": data} if isinstance(data, str) else {"function": data} if callable(data) else data
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Any) -> Any:
+        described = handler.resolve_ref_schema(handler(schema))
+        return described | {"type": ["string", "object"]}
+
+    @model_validator(mode="after")
+    def _names_a_function(self) -> Self:
+        if not (self.entrypoint or self.function):
+            raise invalid("`entrypoint` is required", "add `entrypoint: file.py:function`", code="missing-field")
+        return self
+
+    @property
+    def tool_name(self) -> str:
+        own = self.entrypoint.rpartition(":")[2] if self.entrypoint else getattr(self.function, "__name__", "tool")
+        return self.name or own
+
+
+class Card(Fields):
+    type: str
+    name: CardName = about("How other cards and `--agent` refer to it. By default the file's name.", "agent")
+    description: Text | None = about("Tells a parent what the card is for. By default the instruction.")
+    instruction: Text | None = about("The system prompt. In a Markdown card it is the body.")
+    default: bool = about("Start with this card when no `--agent` is given.", False)
+    tool_only: bool = about("Never start with this card unless `--agent` names it.", False)
+    tool_input_schema: ArgumentSchema | None = about("The card's arguments as a tool. By default one `message`.")
+    messages: Many[Text] = about("History files that open every conversation, relative to the card.", ())
+    schema_version: int = about("Version of the card format.", 1)
+
+    @model_validator(mode="after")
+    def _can_start_if_default(self) -> Self:
+        if self.default and self.tool_only:
+            message = "a `tool_only` card cannot be the `default`"
+            raise invalid(message, "remove one of the two", "default", code="conflicting-fields")
+        return self
+
+    def members(self) -> Iterator[Reference]:
+        """The other cards that this one runs."""
+        return iter(())
+
+    def names_in(self, *fields: str) -> Iterator[Reference]:
+        for field in fields:
+            value = getattr(self, field)
+            if isinstance(value, str):
+                yield Reference(value, (field,))
+            elif value:
+                yield from (Reference(name, (field, index)) for index, name in enumerate(value))
+
+
+class ModelCard(Card):
+    """A card that calls a model."""
+
+    model: Text | None = about("An alias, `provider.model`, `provider/model` or `$namespace.key`.")
+    fallback_models: Many[Text] = about("Tried in order when the model keeps failing.", ())
+    api_key: Text | None = about("Overrides the provider's key for `model`.", repr=False)
+    request_params: RequestParams | None = about("How the model is called.")
+    use_history: bool = about("Remember earlier turns.", True)
+    human_input: bool = about("Let the model ask the person a question.", False)
+    save_trajectory: bool = about("Accepted for compatibility: the journal keeps every step.", False)
+
+    @property
+    def params(self) -> RequestParams:
+        return self.request_params or RequestParams()
+
+
+class ServerCard(ModelCard):
+    """A card that can use MCP servers."""
+
+    servers: Many[Text] = about("MCP servers from the config.", ())
+    mcp_connect: ServerList = about("MCP servers that the card sets up itself.", ())
+    tools: dict[str, Many[str]] = about("For each server, globs of the tools to offer. By default all.", {})
+    resources: dict[str, Many[str]] = about("For each server, globs of the resources to offer.", {})
+    prompts: dict[str, Many[str]] = about("For each server, globs of the prompts to offer.", {})
+
+
+class AgentCard(ServerCard):
+    """A model with an instruction and tools."""
+
+    without_effect = frozenset(
+        (
+            *("resources", "prompts", "tool_hooks", "lifecycle_hooks", "trim_tool_history", "shell", "cwd"),
+            *("skills", "subagents", "subagent_model", "harness_tools", "commands", "variables"),
+        )
+    )
+
+    type: Literal["agent", "smart"] = about("The kind of card.", "agent")
+    agents: Many[CardName] = about("Cards that this one may call as tools.", ())
+    history_source: Annotated[Literal["none", "messages", "child", "orchestrator"], AnyCase] = about(
+        "What a called child remembers: nothing, its `messages` files, its own history, or this card's.", "none"
+    )
+    history_merge_target: Annotated[Literal["none", "messages", "child", "orchestrator"], AnyCase] = about(
+        "Whose history gains a child's call: nobody's, the child's, or this card's. `messages` is `none`.", "none"
+    )
+    max_parallel: int = about("Most children running at once. Further calls wait.", 64, gt=0)
+    child_timeout_sec: float | None = about("Seconds that one call of a child may take.", gt=0)
+    max_display_instances: int = about("Most running calls shown at once.", 20, gt=0)
+    function_tools: Many[FunctionTool] = about("Python functions to offer as tools.", ())
+    tool_hooks: dict[ToolEvent, CodeSpec] = about("Python functions to call around the steps of a turn.", {})
+    lifecycle_hooks: dict[Literal["on_start", "on_shutdown"], CodeSpec] = about(
+        "Python functions to call when the agent starts and ends.", {}
+    )
+    trim_tool_history: bool = about("Keep only the last tool call of each finished turn.", False)
+    shell: bool = about("Offer the shell and file tools.", False)
+    builtin_tools: Many[BuiltinName] = about("Single built-in tools to offer.", ())
+    permissions: Permissions | None = about("Which tool calls run, ask first, or are refused.")
+    hooks: CommandHooks | None = about("Commands to run around the steps of a turn.")
+    cwd: Text | None = about("The folder for the shell and file tools.")
+    skills: Many[Text] | None = about("Folders of skills. `[]` is none.")
+    subagents: bool = about("Offer a tool that starts a one-shot helper.", False)
+    subagent_model: Text | None = about("The model of those helpers.")
+    harness_tools: bool = about("Offer tools for slash commands and resources.", False)
+    commands: Data | None = about("Slash commands, by name.")
+    variables: Any = about("Values that a caller fills in.")
+
+    def members(self) -> Iterator[Reference]:
+        return self.names_in("agents")

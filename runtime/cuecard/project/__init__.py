@@ -1,0 +1,1 @@
+"""The environment folder, the config, secrets and the names of models."""
