@@ -1,0 +1,1 @@
+"""Compiles cards into Runnables, and runs them step by step."""

@@ -1,0 +1,84 @@
+"""Fills in the placeholders that are known only when a card runs."""
+
+import asyncio
+import os
+import platform
+import time
+from collections.abc import Mapping
+
+from cuecard import __version__
+from cuecard.cards.files import MAX_FILE_BYTES
+from cuecard.cards.placeholders import NAMES, Url
+from cuecard.diagnostics import Diagnostic
+from cuecard.errors import CardError, cause_of
+from cuecard.project.endpoints import Endpoint
+from cuecard.project.layout import AGENT_CARDS, TOOL_CARDS
+from cuecard.registry.entry import Entry
+from cuecard.registry.snapshot import Snapshot
+
+_FETCH_SECONDS = 10
+
+
+def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, given: Mapping[str, str]) -> str:
+    """`given` holds what took a connection to learn: the text of URLs, and `serverInstructions`."""
+    if all(isinstance(part, str) for part in entry.template.parts):
+        return entry.template.render({})
+    workspace, home = snapshot.layout.workspace, snapshot.layout.home
+    host = f"{platform.system()} {platform.release()} ({platform.machine()})"
+    references = snapshot.settings.config.model_references
+    values = dict.fromkeys(NAMES, "") | {
+        "currentDate": time.strftime("%d %B %Y"),
+        "env": f"Environment:\n- Workspace root: {workspace}\n- Client: cuecard {__version__}\n- Host platform: {host}",
+        "workspaceRoot": str(workspace),
+        "hostPlatform": host,
+        "pythonVer": platform.python_version(),
+        "agentName": entry.name,
+        "agentType": entry.card.type,
+        "agentCardPath": str(entry.path),
+        "agentCardDir": str(entry.path.parent),
+        "agents": "\n".join(f"- {name}: {snapshot.entries[name].description}" for name, _ in entry.members),
+        "modelName": endpoint.model if endpoint else "",
+        "modelProvider": endpoint.provider if endpoint else "",
+        "modelReferences": "\n".join(
+            f"${ns}.{key}={to}" for ns, keys in references.items() for key, to in keys.items()
+        ),
+        "executionEnvironment": f"Tools run on this machine ({host}), in {workspace}.",
+        "executionEnvironmentShell": os.environ.get("SHELL", "sh"),
+        "executionEnvironmentCwd": str(workspace),
+        **{f"executionEnvironment{part}": "local" for part in ("Name", "Kind", "Provider")},
+    }
+    for prefix in ("home", "environment") if home else ():
+        assert home
+        values[f"{prefix}Dir"] = str(home)
+        values[f"{prefix}AgentCardsDir"] = str(home / AGENT_CARDS)
+        values[f"{prefix}ToolCardsDir"] = str(home / TOOL_CARDS)
+    return entry.template.render(values | dict(given))
+
+
+def server_instructions(by_server: Mapping[str, str]) -> str:
+    return "".join(f'<mcp_server name="{name}">\n{text}\n</mcp_server>\n\n' for name, text in by_server.items() if text)
+
+
+async def fetch(url: Url) -> str:
+    import httpx2
+
+    content = bytearray()
+    try:
+        async with (
+            asyncio.timeout(_FETCH_SECONDS),
+            httpx2.AsyncClient(follow_redirects=True, timeout=None) as http,
+            http.stream("GET", url.url) as response,
+        ):
+            problem = f"the server answered {response.status_code}" if response.is_error else ""
+            async for chunk in response.aiter_bytes():
+                content += chunk
+                if len(content) > MAX_FILE_BYTES:
+                    problem = "it is larger than the limit of 2 MiB"
+                    break
+    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
+        problem = f"no answer within {_FETCH_SECONDS}s" if isinstance(error, TimeoutError) else cause_of(error)
+    if problem:
+        raise CardError(
+            Diagnostic("fetch-failed", f"the include cannot be fetched: {problem}", url.at, "check the URL")
+        )
+    return content.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")

@@ -1,0 +1,78 @@
+"""Writes one conversation into the journal."""
+
+import json
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from cuecard.cards.files import File
+from cuecard.journal.store import Journal, Kind, Record
+from cuecard.messages import Message, digest_of, to_json
+from cuecard.registry.snapshot import Snapshot
+from cuecard.secrets import Secrets
+
+
+class Recorder:
+    def __init__(self, journal: Journal, session: str) -> None:
+        self._journal, self._session = journal, session
+        self._last: int | None = None
+        self._turn = self._snapshot = ""
+        self._secrets = Secrets()
+        self._blobs: dict[str, str] = {}
+        self._sources: tuple[object, str] = (None, "")
+        self._renamed: list[tuple[str, str]] = []
+
+    def start_turn(self, snapshot: Snapshot, agents: Sequence[str], messages: Iterable[Message]) -> None:
+        """`agents` are the one spoken to, then the ToolCards that it has."""
+        self._turn, self._snapshot, self._secrets = uuid.uuid4().hex, snapshot.digest, snapshot.secrets
+        if self._sources[0] != (key := (snapshot.digest, *agents)):
+            files = [file for entry in snapshot.reachable(agents) for file in entry.files]
+            self._sources = key, self._manifest([*snapshot.settings.files, *files])
+        facts = {"sources": self._sources[1], "input": self.stored(messages), "renamed": self._renamed}
+        self.write("turn_started", agents[0], agents[0], "", **facts)
+        self._renamed = []
+
+    def note_rename(self, old: str, new: str) -> None:
+        self._renamed.append((old, new))
+
+    def stored(self, messages: Iterable[Message]) -> list[str]:
+        """The hashes under which these messages are stored with the next entry."""
+        return [self._blob(self._secrets.mask_json(message.json)) for message in messages]
+
+    def write(self, kind: Kind, agent: str, step: str, request: str = "", **data: Any) -> None:
+        data = self._secrets.mask(data)
+        record = Record(self._last, self._session, self._turn, kind, agent, step, self._snapshot, request, data=data)
+        self._last = self._journal.append(record, self._blobs)
+        self._blobs = {}
+
+    def _manifest(self, files: Iterable[File]) -> str:
+        public = {str(file.path): file for file in files if not file.holds_secrets}
+        texts = {path: file.content.decode(errors="surrogateescape") for path, file in public.items()}
+        return self._blob(
+            to_json({path: self._blob(to_json(self._secrets.mask(text))) for path, text in texts.items()})
+        )
+
+    def _blob(self, content: str) -> str:
+        self._blobs[digest := digest_of(content)] = content
+        return digest
+
+
+def read_history(journal: Journal, session: str) -> Mapping[str, list[Message]]:
+    """What each agent remembers of a session, rebuilt from the journal alone."""
+    history: dict[str, list[Message]] = {}
+    for record in journal.records(session).values():
+        for old, new in record.data.get("renamed", ()):
+            if old in history:
+                history[new] = history.pop(old)
+        for agent, hashes in record.data.get("remembered", {}).items():
+            messages = (_adapter().validate_python(json.loads(journal.blob(each))) for each in hashes)
+            history.setdefault(agent, []).extend(messages)
+    return history
+
+
+@cache
+def _adapter() -> TypeAdapter[Message]:
+    return TypeAdapter(Message)

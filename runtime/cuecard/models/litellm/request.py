@@ -1,0 +1,127 @@
+"""A ModelRequest as the arguments of `litellm.acompletion`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from cuecard.messages import Attachment, Message, ToolCall
+from cuecard.models.litellm.tool_schemas import adapted
+from cuecard.models.protocol import ModelRequest
+from cuecard.project.endpoints import Endpoint
+
+_NO_TIMEOUT = 7 * 24 * 3600
+# Gemini's signature rides on the id of a call.
+_SIGNATURE_IN_ID = "__thought__"
+
+
+def arguments_for(request: ModelRequest) -> dict[str, Any]:
+    endpoint = request.endpoint
+    messages = [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
+    messages += _conversation(request.messages, endpoint.name)
+    arguments: dict[str, Any] = {"timeout": 300, **endpoint.params, **request.params, **endpoint.access}
+    arguments["timeout"] = arguments["timeout"] or _NO_TIMEOUT
+    if request.tools:
+        is_gemini = "gemini" in endpoint.route or endpoint.provider in ("google", "googleoai")
+        arguments["tools"] = [
+            {
+                "type": "function",
+                "function": {
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": adapted(tool.parameters, gemini=is_gemini),
+                },
+            }
+            for tool in request.tools
+        ]
+    else:
+        arguments.pop("parallel_tool_calls", None)
+    if request.prompt_caching and (points := _cache_points(endpoint)):
+        arguments["cache_control_injection_points"] = points
+    return arguments | {
+        "model": endpoint.route,
+        "messages": messages,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        # Retries are a wrapper around the step, where they are seen and recorded.
+        "max_retries": 0,
+        # One card should run on any model, also one that has no `temperature`.
+        "drop_params": True,
+    }
+
+
+def _cache_points(endpoint: Endpoint) -> list[dict[str, Any]]:
+    """Claude caches only what is marked. Other models cache by themselves, and some servers refuse the marks."""
+    is_claude = endpoint.route.startswith("anthropic/") or "claude" in endpoint.route
+    if not is_claude or endpoint.route.startswith("openai/") or endpoint.cache_mode == "off":
+        return []
+    control = {"type": "ephemeral"} | ({"ttl": endpoint.cache_ttl} if endpoint.cache_ttl else {})
+    places = [{"role": "system"}, {"index": -1}] if endpoint.cache_mode == "auto" else [{"role": "system"}]
+    return [{"location": "message", "control": control, **place} for place in places]  # type: ignore[dict-item]
+
+
+def _conversation(messages: Sequence[Message], model: str) -> Iterator[dict[str, Any]]:
+    own_calls = True
+    # Not every provider takes images in a tool's result, so they follow the results as the user's.
+    returned: list[Attachment] = []
+    for message in messages:
+        if message.role == "tool":
+            returned += message.attachments
+            text = f"Error: {message.text}" if message.failed else message.text or "(no output)"
+            yield {"role": "tool", "tool_call_id": _call_id(message.call_id, own_calls), "content": text}
+            continue
+        yield from _returned_files(returned)
+        if message.role == "user":
+            yield {"role": "user", "content": _content(message.text, message.attachments)}
+        elif message.text.strip() or message.calls:  # Providers refuse an empty message.
+            own_calls = message.model == model
+            yield _assistant(message, own_calls)
+    yield from _returned_files(returned)
+
+
+def _returned_files(returned: list[Attachment]) -> Iterator[dict[str, Any]]:
+    if returned:
+        yield {"role": "user", "content": _content("The tools above also returned this.", returned)}
+        returned.clear()
+
+
+def _assistant(message: Message, own: bool) -> dict[str, Any]:
+    """Provider state goes back only to the model that made it; any other would refuse it."""
+    sent: dict[str, Any] = {"role": "assistant", "content": message.text or None}
+    if message.calls:
+        sent["tool_calls"] = [_call(call, own) for call in message.calls]
+    if own:
+        sent |= message.provider_state
+        if message.reasoning:
+            sent["reasoning_content"] = message.reasoning
+    return sent
+
+
+def _call(call: ToolCall, own: bool) -> dict[str, Any]:
+    try:
+        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
+    except (ValueError, RecursionError):  # The model was told so in the result. Sent back, it would fail every request.
+        arguments = "{}"
+    function = {"name": call.name, "arguments": arguments}
+    return {
+        "id": _call_id(call.id, own),
+        "type": "function",
+        "function": function,
+        **(call.provider_state if own else {}),
+    }
+
+
+def _call_id(call_id: str, own: bool) -> str:
+    return call_id if own else call_id.partition(_SIGNATURE_IN_ID)[0]
+
+
+def _content(text: str, attachments: Sequence[Attachment]) -> str | list[dict[str, Any]]:
+    if not attachments:
+        return text
+    parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text else []
+    for each in attachments:
+        url = f"data:{each.media_type};base64,{each.data}"
+        if each.media_type.startswith("image/"):
+            parts.append({"type": "image_url", "image_url": {"url": url}})
+        else:
+            parts.append({"type": "file", "file": {"file_data": url, "filename": each.name or "file.pdf"}})
+    return parts

@@ -1,0 +1,1 @@
+"""The Tool value, and the things that become one."""
