@@ -1,0 +1,59 @@
+import os
+import sys
+
+import typer
+
+from cuecard import __version__
+from cuecard.cli import check, go, init, inspect
+from cuecard.errors import CuecardError
+from cuecard.terminal.output import complain
+
+INTERRUPTED = 130
+_OWN_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
+
+app = typer.Typer(
+    help="Write an agent as a card, save the file, and it is live.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="Add --debug to any command to see the traceback of a failure.",
+)
+app.command()(go.go)
+app.command()(check.check)
+app.command("list")(inspect.list_cards)
+app.command()(inspect.show)
+app.command()(init.init)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    if version:
+        print(f"cuecard {__version__}")
+        raise typer.Exit
+
+
+def run(arguments: list[str]) -> int:
+    """Runs a command line and returns its exit status."""
+    debug = "--debug" in arguments
+    arguments = [each for each in arguments if each != "--debug"]
+    if arguments and arguments[0].startswith("-") and arguments[0] not in _OWN_OPTIONS:
+        arguments.insert(0, "go")
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(arguments, prog_name="cuecard")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if debug:
+            sys.excepthook(type(error), error, error.__traceback__)
+        expected = isinstance(error, CuecardError | OSError)
+        complain(error if expected else f"{error!r}\nThis is a bug in cuecard. `--debug` shows where it is.")
+        return error.exit_status if isinstance(error, CuecardError) else 1
+    return 0

@@ -1,0 +1,89 @@
+"""The options that several commands share."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from cuecard.registry.registry import Registry
+
+
+def complete_agent(context: typer.Context, incomplete: str) -> list[str]:
+    from cuecard.errors import CuecardError
+
+    given = context.params
+    where = Where(
+        given.get("agent_cards") or None, given.get("card_tools") or None, given.get("env"), given.get("config")
+    )
+    try:
+        return [name for name in where.registry().snapshot.entries if name.startswith(incomplete)]
+    except CuecardError:
+        return []
+
+
+AgentCards = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--agent-cards",
+        "--card",
+        readable=False,
+        help="A card, a folder of cards or a glob; repeatable. Replaces ENV/agent-cards.",
+    ),
+]
+CardTools = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--card-tool",
+        readable=False,
+        help="Cards that become tools of the start agent; repeatable. Replaces ENV/tool-cards.",
+    ),
+]
+Paths = Annotated[
+    list[Path] | None, typer.Argument(readable=False, help="Cards, folders or globs, as for --agent-cards.")
+]
+Env = Annotated[Path | None, typer.Option("--env", "--home", help="The environment folder. [default: .fast-agent]")]
+NoEnv = Annotated[
+    bool, typer.Option("--noenv", "--no-env", "--no-home", help="Use no environment folder, and store nothing.")
+]
+ConfigPath = Annotated[Path | None, typer.Option("-c", "--config-path", "--config", help="The config file.")]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", help="The model of cards that name none, such as sonnet or generic.llama3.2.")
+]
+
+
+@dataclass(frozen=True)
+class Where:
+    """Where a command was told to find its cards and config."""
+
+    agent_cards: list[Path] | None
+    card_tools: list[Path] | None
+    env: Path | None
+    config: Path | None
+    noenv: bool = False
+
+    def __post_init__(self) -> None:
+        if self.noenv and self.env:
+            raise typer.BadParameter("--noenv and --env cannot be used together")
+
+    def including(self, paths: list[Path] | None) -> "Where":
+        """With more agent cards. A folder that is laid out like an environment folder gives both kinds."""
+        from cuecard.project.layout import AGENT_CARDS, TOOL_CARDS
+
+        agents, tools = list(self.agent_cards or ()), list(self.card_tools or ())
+        for path in paths or ():
+            own_agents, own_tools = (
+                [each] if each.is_dir() else [] for each in (path / AGENT_CARDS, path / TOOL_CARDS)
+            )
+            agents += own_agents if own_agents or own_tools else [path]
+            tools += own_tools
+        return Where(agents or None, tools or None, self.env, self.config, self.noenv)
+
+    def registry(self) -> "Registry":
+        from cuecard.project.settings import find_layout
+        from cuecard.registry.registry import Registry
+
+        layout = find_layout(Path(os.getcwd()), self.env, self.config, use_home=not self.noenv)
+        return Registry(layout, self.agent_cards, self.card_tools)

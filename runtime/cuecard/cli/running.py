@@ -1,0 +1,49 @@
+"""Runs a front end inside a runtime, and cleans up however the process is asked to stop."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+
+import typer
+
+from cuecard.app import Runtime
+from cuecard.diagnostics import Diagnostic
+
+
+def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
+    stopped_by: list[int] = []
+
+    async def main() -> None:
+        task = asyncio.current_task()
+        assert task
+
+        def stop(number: int) -> None:
+            if not stopped_by:  # A second signal must not cut short the ending of the servers.
+                task.cancel()
+            stopped_by.append(number)
+
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+        async with runtime:
+            try:
+                await front_end()
+            finally:
+                stopped_by.append(0)
+
+    try:
+        asyncio.run(main())
+    except asyncio.CancelledError:
+        raise typer.Exit(128 + stopped_by[0]) from None
+
+
+def worth_saying(runtime: Runtime, agent: str) -> list[Diagnostic]:
+    """Every error, and the warnings of the cards that this run can reach. The rest is for `check`."""
+    snapshot = runtime.snapshot
+    if not (diagnostics := runtime.diagnostics):
+        return []
+    reached = {entry.path for entry in snapshot.reachable((agent, *snapshot.tool_cards))}
+    return [
+        each
+        for each in diagnostics
+        if each.severity != "warning" or (each.at and each.at.file in reached and each.code != "unset-variable")
+    ]

@@ -1,0 +1,39 @@
+import os
+import re
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.project import Project
+from support.scripted import ScriptedModel
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_OUTSIDE = re.compile(r"_API_KEY$|_BASE_URL$|_API_BASE$|^HF_TOKEN$|^FAST_AGENT_|^ENVIRONMENT_DIR$|^DEFAULT_MODEL$")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_providers(monkeypatch):
+    for name in filter(_OUTSIDE.search, list(os.environ)):
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    root = tmp_path.resolve() / "workspace"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    return Project(root)
+
+
+@pytest.fixture
+def model(monkeypatch):
+    """A scripted server that is the default model, for the Python API and the command alike."""
+    scripted = ScriptedModel()
+    monkeypatch.setenv("GENERIC_BASE_URL", scripted.url)
+    monkeypatch.setenv("FAST_AGENT_MODEL", scripted.name)
+    yield scripted
+    scripted.close()
