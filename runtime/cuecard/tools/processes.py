@@ -43,6 +43,21 @@ class Process(asyncio.SubprocessProtocol):
         if not self._stdin.is_closing():
             self._stdin.write(data)
 
+    def close_input(self) -> None:
+        """What has been written is still delivered."""
+        self._stdin.close()
+
+    def hold_output(self, held: bool) -> None:
+        """While its stdout is held, a process that floods it has to wait."""
+        stdout = cast(asyncio.ReadTransport, self._transport.get_pipe_transport(STDOUT))
+        (stdout.pause_reading if held else stdout.resume_reading)()
+
+    async def wait(self) -> int:
+        """The exit code, once the process has exited and its output has been read."""
+        await self._exited.wait()
+        await _within(_GRACE_SECONDS, self._closed)  # A daemon that it started may hold the pipes for ever.
+        return cast(int, self.exit_code)
+
     async def ended(self, seconds: float) -> bool:
         """Wait this long at most for the process to exit and its output to be read."""
         return await _within(seconds, self._closed)
@@ -56,7 +71,7 @@ class Process(asyncio.SubprocessProtocol):
             if self.exit_code is None:
                 with suppress(psutil.Error):  # Those that have left the process group.
                     strays = psutil.Process(self._transport.get_pid()).children(recursive=True)
-            self._stdin.close()
+            self.close_input()
             if at_once or not await _within(_GRACE_SECONDS, self._exited):
                 self._signal_group(signal.SIGTERM)
                 await _within(_GRACE_SECONDS, self._exited)
