@@ -2,6 +2,7 @@ import asyncio
 import os
 import weakref
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +11,7 @@ from cuecard.app.session import Input, Reply, Session
 from cuecard.cards.models import FunctionTool
 from cuecard.concurrency import cancelled
 from cuecard.diagnostics import Diagnostic, errors_in
+from cuecard.engine.compiler import Compiler
 from cuecard.engine.context import Ask
 from cuecard.errors import CardError
 from cuecard.events import Event, Listener, Reloaded
@@ -111,6 +113,11 @@ class Runtime:
     async def reload(self) -> Reloaded:
         """Read the files again. What would break the cards is held back, and the report says why."""
         return await self.live.reload()
+
+    def use_model(self, model: str) -> None:
+        """Set the model of cards that name none."""
+        old = self.live.compiler
+        self.live.compiler = Compiler(old.snapshot, replace(old.models, model=model), old.resources)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         """Calls the listener with every event of every session, and of reloads. Returns the way to stop that."""

@@ -57,6 +57,8 @@ class Session:
         self._host = host
         self._memory = Memory()
         self._recorder: Recorder | None = None
+        # Whom the last turn was with, and how long every history was before it.
+        self._before_last: tuple[str, dict[str, int]] | None = None
         self._renames: list[tuple[str, str]] = []
         self._one_at_a_time = asyncio.Lock()
         self._turns: set[asyncio.Task[Reply]] = set()
@@ -101,6 +103,15 @@ class Session:
     def clear(self) -> None:
         """Start afresh. The journal keeps the old conversation under the old id."""
         self.id, self._memory, self._recorder = uuid.uuid4().hex, Memory(), None
+        self._before_last = None
+
+    def take_back(self) -> None:
+        """Forget the last turn, if it was with this agent. The journal keeps it."""
+        if self._before_last and self._before_last[0] == self.agent:
+            self._memory.cut(self._before_last[1])
+            if self._recorder:
+                self._recorder.note("cut", self._before_last[1])
+        self._before_last = None
 
     async def tools(self) -> tuple[Sequence[ToolSpec], Mapping[str, str]]:
         """What the agent would be offered now, and the error of each server that failed. Starts its servers."""
@@ -121,7 +132,10 @@ class Session:
             self.agent, self._host = (new if name == old else name for name in (self.agent, self._host))
             self._memory.rename(old, new)
             if self._recorder:
-                self._recorder.note_rename(old, new)
+                self._recorder.note("rename", {old: new})
+            if self._before_last:
+                agent, sizes = self._before_last
+                self._before_last = new if agent == old else agent, sizes | {new: sizes.get(old, 0)}
 
     def _messages(self, message: Input, attachments: Sequence[str | Path]) -> list[Message]:
         given = Message("user", well_formed(message)) if isinstance(message, str) else message
@@ -162,6 +176,7 @@ class Session:
         runtime, compiler, agent = self._runtime, self._runtime.live.compiler, self.agent
         snapshot, memory, extras = compiler.snapshot, self._memory, self._extras()
         usage: dict[str, Usage] = {}
+        self._before_last = agent, memory.sizes()
 
         def emit(event: Event) -> None:
             if isinstance(event, ModelFinished):

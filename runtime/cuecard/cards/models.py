@@ -125,7 +125,7 @@ class AgentCard(ServerCard):
 
     without_effect = frozenset(
         (
-            *("resources", "prompts", "tool_hooks", "lifecycle_hooks", "trim_tool_history", "shell", "cwd"),
+            *("tool_hooks", "lifecycle_hooks", "trim_tool_history", "shell", "cwd"),
             *("skills", "subagents", "subagent_model", "harness_tools", "commands", "variables"),
         )
     )

@@ -84,8 +84,8 @@ def _key_in(mapping: dict[Any, Any], part: str | int) -> object:
     return next((each for each in keys if folded(str(each)) == folded(part)), None)
 
 
-_INTEGER = re.compile(r"[-+]?\d{1,100}")
-_FLOAT = re.compile(r"[-+]?(?:\.\d+|\d+\.\d*|\d+(?=[eE]))(?:[eE][-+]?\d{1,2})?")
+_INTEGER = re.compile(r"[-+]?\d{1,100}", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(?:\.\d+|\d+\.\d*|\d+(?=[eE]))(?:[eE][-+]?\d{1,2})?", re.ASCII)
 
 
 def to_data(node: Any) -> Any:

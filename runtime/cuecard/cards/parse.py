@@ -109,7 +109,8 @@ def to_card(fields: Map, body: Scalar | None, name: str, problems: list[Diagnost
         problems.append(Diagnostic("conflicting-fields", message, at, "keep one", related=related))
     elif body:
         _imply(fields, "instruction", body)
-    return validate(CARD_TYPES[kind], fields, problems, f"a card of type `{kind}`")
+    card = validate(CARD_TYPES[kind], fields, problems, f"a card of type `{kind}`")
+    return card.model_copy(update={"name": name}) if card and "name" not in card.model_fields_set else card
 
 
 def _imply(fields: Map, name: str, value: object) -> None:

@@ -46,6 +46,7 @@ def go(
     from cuecard.app import Runtime
     from cuecard.cli import one_shot, running
     from cuecard.diagnostics import errors_in
+    from cuecard.terminal.cards import worth_saying
     from cuecard.terminal.output import report
 
     runtime = Runtime(
@@ -66,7 +67,7 @@ def go(
         running.run(runtime, lambda: chat(runtime, attachments))
         return
     session = runtime.session()
-    report(errors_in(runtime.diagnostics) if quiet else running.worth_saying(runtime, session.agent), sys.stderr)
+    report(errors_in(runtime.diagnostics) if quiet else worth_saying(runtime, session.agent), sys.stderr)
     messages = one_shot.read_input(message, prompt_file, has_attachments=bool(attach))
     style: one_shot.Style = "json" if as_json else "quiet" if quiet else "progress"
     running.run(runtime, lambda: one_shot.answer(runtime, session, messages, attachments, style, timeout))

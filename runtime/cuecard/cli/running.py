@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 import typer
 
 from cuecard.app import Runtime
-from cuecard.diagnostics import Diagnostic
 
 
 def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
@@ -34,16 +33,3 @@ def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
         asyncio.run(main())
     except asyncio.CancelledError:
         raise typer.Exit(128 + stopped_by[0]) from None
-
-
-def worth_saying(runtime: Runtime, agent: str) -> list[Diagnostic]:
-    """Every error, and the warnings of the cards that this run can reach. The rest is for `check`."""
-    snapshot = runtime.snapshot
-    if not (diagnostics := runtime.diagnostics):
-        return []
-    reached = {entry.path for entry in snapshot.reachable((agent, *snapshot.tool_cards))}
-    return [
-        each
-        for each in diagnostics
-        if each.severity != "warning" or (each.at and each.at.file in reached and each.code != "unset-variable")
-    ]

@@ -72,6 +72,10 @@ class Context:
     # The caller's choice, where the card leaves it to the caller.
     tool_result_mode: str | None = None
 
+    @property
+    def session(self) -> str:
+        return self.turn.recorder.session
+
     async def step(self, key: str, step: Step) -> Message:
         """The only way to a model, a tool or a person."""
         return await self.turn.perform(step, replace(self, path=f"{self.path}/{key}"))

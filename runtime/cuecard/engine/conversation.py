@@ -1,6 +1,6 @@
 """Histories. Whatever happens, each tool call in one is followed by its result."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -73,6 +73,13 @@ class Memory:
     def rename(self, old: str, new: str) -> None:
         if old in self._kept:
             self._kept[new] = self._kept.pop(old)
+
+    def sizes(self) -> dict[str, int]:
+        return {agent: len(messages) for agent, messages in self._kept.items()}
+
+    def cut(self, sizes: Mapping[str, int]) -> None:
+        for agent, messages in self._kept.items():
+            del messages[sizes.get(agent, 0) :]
 
     def take_unrecorded(self) -> dict[str, list[Message]]:
         taken, self._unrecorded = self._unrecorded, {}

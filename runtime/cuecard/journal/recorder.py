@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -17,13 +17,13 @@ from cuecard.secrets import Secrets
 
 class Recorder:
     def __init__(self, journal: Journal, session: str) -> None:
-        self._journal, self._session = journal, session
+        self._journal, self.session = journal, session
         self._last: int | None = None
         self._turn = self._snapshot = ""
         self._secrets = Secrets()
         self._blobs: dict[str, str] = {}
         self._sources: tuple[object, str] = (None, "")
-        self._renamed: list[tuple[str, str]] = []
+        self._edits: list[tuple[str, Mapping[str, Any]]] = []
 
     def start_turn(self, snapshot: Snapshot, agents: Sequence[str], messages: Iterable[Message]) -> None:
         """`agents` are the one spoken to, then the ToolCards that it has."""
@@ -31,12 +31,13 @@ class Recorder:
         if self._sources[0] != (key := (snapshot.digest, *agents)):
             files = [file for entry in snapshot.reachable(agents) for file in entry.files]
             self._sources = key, self._manifest([*snapshot.settings.files, *files])
-        facts = {"sources": self._sources[1], "input": self.stored(messages), "renamed": self._renamed}
+        facts = {"sources": self._sources[1], "input": self.stored(messages), "edits": self._edits}
         self.write("turn_started", agents[0], agents[0], "", **facts)
-        self._renamed = []
+        self._edits = []
 
-    def note_rename(self, old: str, new: str) -> None:
-        self._renamed.append((old, new))
+    def note(self, edit: Literal["rename", "cut"], by_agent: Mapping[str, Any]) -> None:
+        """A change to the histories between turns. It is stored with the next one."""
+        self._edits.append((edit, by_agent))
 
     def stored(self, messages: Iterable[Message]) -> list[str]:
         """The hashes under which these messages are stored with the next entry."""
@@ -44,7 +45,7 @@ class Recorder:
 
     def write(self, kind: Kind, agent: str, step: str, request: str = "", **data: Any) -> None:
         data = self._secrets.mask(data)
-        record = Record(self._last, self._session, self._turn, kind, agent, step, self._snapshot, request, data=data)
+        record = Record(self._last, self.session, self._turn, kind, agent, step, self._snapshot, request, data=data)
         self._last = self._journal.append(record, self._blobs)
         self._blobs = {}
 
@@ -64,9 +65,11 @@ def read_history(journal: Journal, session: str) -> Mapping[str, list[Message]]:
     """What each agent remembers of a session, rebuilt from the journal alone."""
     history: dict[str, list[Message]] = {}
     for record in journal.records(session).values():
-        for old, new in record.data.get("renamed", ()):
-            if old in history:
-                history[new] = history.pop(old)
+        for edit, by_agent in record.data.get("edits", ()):
+            if edit == "cut":
+                history = {agent: messages[: by_agent.get(agent, 0)] for agent, messages in history.items()}
+            else:
+                history |= {new: history.pop(old) for old, new in by_agent.items() if old in history}
         for agent, hashes in record.data.get("remembered", {}).items():
             messages = (_adapter().validate_python(json.loads(journal.blob(each))) for each in hashes)
             history.setdefault(agent, []).extend(messages)

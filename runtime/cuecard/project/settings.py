@@ -11,6 +11,7 @@ from typing import Any
 from cuecard.cards.files import File, Files, Inputs, absolute
 from cuecard.cards.nodes import Map, locate
 from cuecard.cards.placeholders import HOME_NAME
+from cuecard.cards.servers import Server
 from cuecard.cards.validation import validate
 from cuecard.cards.variables import Variables
 from cuecard.cards.yaml_tree import parse_yaml
@@ -38,6 +39,11 @@ class Settings:
     @cached_property
     def files(self) -> list[File]:
         return [file for file in self.inputs.values() if not file.missing]
+
+    @cached_property
+    def servers(self) -> Mapping[str, Server]:
+        """Every MCP server that a card can name."""
+        return self.config.servers
 
     @cached_property
     def digest(self) -> str:

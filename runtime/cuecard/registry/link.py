@@ -98,7 +98,7 @@ class Linker:
         return Diagnostic("unknown-agent", f"no card is named `{name}`", at, help)
 
     def _check_servers(self, entry: Entry, seen: dict[str, tuple[Server, Entry, int]]) -> None:
-        card, configured = entry.card, self.settings.config.servers
+        card, configured = entry.card, self.settings.servers
         if not isinstance(card, ServerCard):
             return
         for index, name in enumerate(card.servers):
@@ -106,7 +106,7 @@ class Linker:
                 help = did_you_mean(name, configured, "define it under `mcp.servers` in the config (`-c` names one)")
                 at = entry.locate("servers", index)
                 error = Diagnostic("unknown-server", f"no MCP server is named `{name}`", at, help)
-                self._refuse(error, entry, SETTINGS if name in self.live.settings.config.servers else None)
+                self._refuse(error, entry, SETTINGS if name in self.live.settings.servers else None)
         for index, server in enumerate(card.mcp_connect):
             name = server.label
             first, first_entry, first_index = seen.setdefault(name, (server, entry, index))

@@ -30,6 +30,9 @@ def settle(drafts: Mapping[Path, Draft], settings: Settings, live: Settlement) -
     held_back: dict[Path, list[Diagnostic]] = defaultdict(list)
     if errors := errors_in(settings.diagnostics):
         held_back[SETTINGS], settings = errors, live.snapshot.settings
+    for path, draft in chosen.items():
+        if not isinstance(draft, Entry) and path in live.versions:  # Not even its name can be trusted.
+            held_back[path], chosen[path] = draft.errors, live.versions[path]
     warnings: list[Diagnostic] | None = None
 
     def has_changed(path: Path) -> bool:

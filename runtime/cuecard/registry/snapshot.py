@@ -59,7 +59,7 @@ class Snapshot:
         if not isinstance(entry.card, ServerCard):
             return {}
         own = {server.label: server for server in entry.card.mcp_connect}
-        return {name: own.get(name) or self.settings.config.servers[name] for name in (*entry.card.servers, *own)}
+        return {name: own.get(name) or self.settings.servers[name] for name in (*entry.card.servers, *own)}
 
     def reachable(self, names: Iterable[str]) -> list[Entry]:
         """These cards and all that they can call."""

@@ -3,9 +3,10 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from cuecard.cards.models import AgentCard, ModelCard, ServerCard
-from cuecard.diagnostics import short_path
+from cuecard.diagnostics import Diagnostic, short_path
 from cuecard.engine.prompt import render_prompt
 from cuecard.errors import CardError
 from cuecard.project.endpoints import ModelChoice
@@ -13,11 +14,14 @@ from cuecard.registry.entry import Entry
 from cuecard.registry.snapshot import Snapshot
 from cuecard.terminal.output import one_line
 
+if TYPE_CHECKING:
+    from cuecard.app import Runtime
+
 Parts = Iterator[tuple[str, str]]
 _DEEPEST_DRAWN = 16
 
 
-def card_table(snapshot: Snapshot) -> Parts:
+def card_table(snapshot: Snapshot, columns: int | None = None) -> Parts:
     rows = [("NAME", "TYPE", "ROLE", "MODEL", "DESCRIPTION")]
     for name, entry in sorted(snapshot.entries.items()):
         is_tool = entry.origin.role == "tool" or entry.card.tool_only
@@ -25,7 +29,7 @@ def card_table(snapshot: Snapshot) -> Parts:
         model = getattr(entry.card, "model", None) or "-"
         rows.append(snapshot.secrets.mask((name, entry.card.type, role, model, entry.description[:1000])))
     widths = [min(max(len(row[column]) for row in rows), 40) for column in range(4)]
-    room = max(shutil.get_terminal_size((120, 0)).columns - sum(widths) - 8, 24)
+    room = max((columns or shutil.get_terminal_size((120, 0)).columns) - sum(widths) - 8, 24)
     for number, (*cells, description) in enumerate(rows):
         line = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
         yield ("\n" if number else "") + f"{line}  {one_line(description, room)}", "text" if number else "place"
@@ -76,6 +80,19 @@ def card_details(snapshot: Snapshot, name: str, models: ModelChoice) -> Parts:
             yield snapshot.secrets.mask(value if value.startswith("\n") else f" {value}"), "text"
     if prompt := render_prompt(entry, snapshot, endpoint, {}):
         yield f"\n\n{snapshot.secrets.mask(prompt)}", "text"
+
+
+def worth_saying(runtime: "Runtime", agent: str) -> list[Diagnostic]:
+    """Every error, and the warnings of the cards that this run can reach. The rest is for `check`."""
+    snapshot = runtime.snapshot
+    if not (diagnostics := runtime.diagnostics):
+        return []
+    reached = {entry.path for entry in snapshot.reachable((agent, *snapshot.tool_cards))}
+    return [
+        each
+        for each in diagnostics
+        if each.severity != "warning" or (each.at and each.at.file in reached and each.code != "unset-variable")
+    ]
 
 
 def _has_branches(snapshot: Snapshot, entry: Entry) -> bool:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
-from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
@@ -52,8 +51,6 @@ def _arguments_model(name: str, parameters: list[inspect.Parameter], *, takes_an
         for note in notes:
             kind = Annotated[kind, Field(description=note)] if isinstance(note, str) else kind
         default = ... if parameter.default is parameter.empty else parameter.default
-        if isinstance(default, FieldInfo):
-            kind, default = Annotated[kind, default], ...
         # Under an alias, because names such as `schema` or `_id` cannot be fields.
         fields[f"argument_{index}"] = Annotated[kind, Field(alias=parameter.name)], default
     return create_model(name, __config__=ConfigDict(extra="allow" if takes_any else "forbid"), **fields)

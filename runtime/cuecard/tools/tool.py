@@ -21,6 +21,10 @@ class Caller(Protocol):
     @property
     def agent(self) -> str: ...
 
+    @property
+    def session(self) -> str:
+        """The id of the conversation."""
+
     def progress(self, text: str) -> None: ...
 
     async def ask(self, question: Question) -> str:
