@@ -10,7 +10,7 @@ import litellm
 from cuecard.errors import ModelError
 from cuecard.project.endpoints import Endpoint
 
-_PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)(?::| -) *)+")
+_PREFIXES = re.compile(r"^(?:(?:litellm\.)?\w+(?:Error|Exception|Timeout)(?::| -| ) *)+")
 
 
 def explained(error: Exception, endpoint: Endpoint, *, mid_stream: bool) -> ModelError:
@@ -27,7 +27,7 @@ def explained(error: Exception, endpoint: Endpoint, *, mid_stream: bool) -> Mode
         return ModelError(f"the conversation is too long for {where}: {detail}")
     if isinstance(cause, litellm.Timeout):
         return ModelError(f"{where} stayed silent for longer than `streaming_timeout`", transient=True)
-    if mid_stream:
+    if mid_stream or "before any terminal event" in detail:
         return ModelError(f"the reply of {where} was cut short: {detail}", transient=True)
     if re.search(r"(?i)connection error|cannot connect|connection refused", detail):
         host = str(endpoint.access.get("api_base", "its provider")).rpartition("@")[2].partition("?")[0]

@@ -3,13 +3,13 @@
 import json
 import uuid
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Literal
 
 import litellm
 
 from cuecard.messages import Message, ToolCall, Usage, well_formed
-from cuecard.models.protocol import OnDelta
+from cuecard.models.litellm.catalog import facts_of, priced_name
+from cuecard.models.protocol import Channel, OnDelta
 from cuecard.project.endpoints import Endpoint
 
 _STATE_FIELDS = ("thinking_blocks", "reasoning_items", "provider_specific_fields")
@@ -27,8 +27,7 @@ class _Call:
 class ReplyBuilder:
     def __init__(self, endpoint: Endpoint, on_delta: OnDelta) -> None:
         self._endpoint, self._on_delta = endpoint, on_delta
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
+        self._pieces: dict[Channel, list[str]] = {"text": [], "reasoning": []}
         self._calls: list[_Call] = []
         self._open_calls: dict[int, _Call] = {}
         self._chunks_with_state: list[Any] = []
@@ -43,23 +42,29 @@ class ReplyBuilder:
         self._finish_reason = choice.finish_reason or self._finish_reason
         delta = {**vars(choice.delta), **(choice.delta.model_extra or {})}
         if reasoning := delta.get("reasoning_content"):
-            self._reasoning.append(reasoning)
-            self._on_delta("reasoning", well_formed(reasoning))
+            self.add_text("reasoning", reasoning)
         if text := delta.get("content"):
-            self._text.append(text)
-            self._on_delta("text", well_formed(text))
+            self.add_text("text", text)
         for fragment in delta.get("tool_calls") or ():
             self._add_call(fragment)
         if any(map(delta.get, _STATE_FIELDS)):
             self._chunks_with_state.append(chunk)
 
-    def message(self) -> Message:
+    def add_text(self, channel: Channel, text: str) -> None:
+        self._pieces[channel].append(text)
+        self._on_delta(channel, well_formed(text))
+
+    def message(self, *, usage_reported: bool) -> Message:
         ids: set[str] = set()
+        text, reasoning = (well_formed("".join(pieces)) for pieces in self._pieces.values())
+        if self._usage and not usage_reported:  # litellm's estimate is of only the chunks that it saw.
+            written = text + reasoning + "".join(call.name + "".join(call.arguments) for call in self._calls)
+            self._usage.completion_tokens = litellm.token_counter(text=written)
         return Message(
             "assistant",
-            well_formed("".join(self._text)),
+            text,
             calls=tuple(_finished(call, ids) for call in self._calls),
-            reasoning=well_formed("".join(self._reasoning)),
+            reasoning=reasoning,
             model=self._endpoint.name,
             provider_state=self._provider_state(),
             stop=_STOPS.get(self._finish_reason, "end"),
@@ -95,13 +100,10 @@ def _finished(call: _Call, ids: set[str]) -> ToolCall:
 def _usage(usage: Any, endpoint: Endpoint) -> Usage:
     if usage is None:
         return Usage()
-    details, facts = usage.prompt_tokens_details, _facts(endpoint.route)
+    details, facts = usage.prompt_tokens_details, facts_of(endpoint)
     cost = getattr(usage, "cost", None)
-    # A local server may give its model a hosted one's name, but not its price.
-    if endpoint.provider == "generic":
-        cost, facts = None, None
-    elif cost is None and facts:
-        cost = sum(litellm.cost_per_token(model=endpoint.route.replace("/responses/", "/"), usage_object=usage))
+    if cost is None and facts:
+        cost = sum(litellm.cost_per_token(model=priced_name(endpoint), usage_object=usage))
     return Usage(
         usage.prompt_tokens or 0,
         usage.completion_tokens or 0,
@@ -110,9 +112,3 @@ def _usage(usage: Any, endpoint: Endpoint) -> Usage:
         cost if isinstance(cost, int | float) and (cost or facts) else None,
         facts.get("max_input_tokens") if facts else None,
     )
-
-
-@lru_cache(maxsize=64)
-def _facts(route: str) -> Any:
-    route = route.replace("/responses/", "/")
-    return litellm.model_cost.get(route) or litellm.model_cost.get(route.partition("/")[2])

@@ -4,12 +4,20 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import litellm
+import openai
+
 from cuecard.messages import Attachment, Message, ToolCall
+from cuecard.models.litellm.catalog import facts_of
 from cuecard.models.litellm.tool_schemas import adapted
 from cuecard.models.protocol import ModelRequest
 from cuecard.project.endpoints import Endpoint
 
 _NO_TIMEOUT = 7 * 24 * 3600
+# The big providers refuse a request that has these.
+_FOR_OPEN_MODELS = ("top_k", "min_p", "repetition_penalty")
+_FOR_SOME_MODELS = ("reasoning_effort", "thinking", "verbosity")
+_ACCOUNT_HEADERS = ("OpenAI-Organization", "OpenAI-Project")
 # Gemini's signature rides on the id of a call.
 _SIGNATURE_IN_ID = "__thought__"
 
@@ -18,7 +26,7 @@ def arguments_for(request: ModelRequest) -> dict[str, Any]:
     endpoint = request.endpoint
     messages = [{"role": "system", "content": request.instructions}] if request.instructions.strip() else []
     messages += _conversation(request.messages, endpoint.name)
-    arguments: dict[str, Any] = {"timeout": 300, **endpoint.params, **request.params, **endpoint.access}
+    arguments = {"timeout": 300, **_parameters(request), **_access(endpoint)}
     arguments["timeout"] = arguments["timeout"] or _NO_TIMEOUT
     if request.tools:
         is_gemini = "gemini" in endpoint.route or endpoint.provider in ("google", "googleoai")
@@ -49,10 +57,41 @@ def arguments_for(request: ModelRequest) -> dict[str, Any]:
     }
 
 
+def _parameters(request: ModelRequest) -> dict[str, Any]:
+    endpoint = request.endpoint
+    params = {**endpoint.params, **request.params}
+    speaks_openai = endpoint.route.startswith(("openai/", "azure/"))
+    if _is_claude(endpoint):
+        return {name: value for name, value in params.items() if name not in _FOR_OPEN_MODELS or name == "top_k"}
+    if speaks_openai and endpoint.provider in ("openai", "responses", "azure") and facts_of(endpoint):
+        params = {name: value for name, value in params.items() if name not in _FOR_OPEN_MODELS}
+    elif speaks_openai:  # litellm would drop these, since it cannot know that the model takes them.
+        params["allowed_openai_params"] = [name for name in _FOR_SOME_MODELS if name in params]
+    if "/responses/" in endpoint.route and "web_search_options" in params:
+        params["allowed_openai_params"] = [*params.get("allowed_openai_params", ()), "web_search_options"]
+    return params
+
+
+def _access(endpoint: Endpoint) -> dict[str, Any]:
+    """Left to themselves, litellm and OpenAI's library send OpenAI's credentials to all that speak its protocol."""
+    access = dict(endpoint.access)
+    if "api_key" not in access and not endpoint.signs_in:
+        _, provider, key, _ = litellm.get_llm_provider(endpoint.route)
+        if not key and provider in (*litellm.openai_compatible_providers, "custom_openai", "text-completion-openai"):
+            access["api_key"] = "none"
+    if endpoint.route.startswith("openai/") and "/responses/" not in endpoint.route and endpoint.provider != "openai":
+        access["extra_headers"] = dict.fromkeys(_ACCOUNT_HEADERS, openai.omit) | access.get("extra_headers", {})
+    return access
+
+
+def _is_claude(endpoint: Endpoint) -> bool:
+    route = endpoint.route
+    return route.startswith("anthropic/") or ("claude" in route and not route.startswith("openai/"))
+
+
 def _cache_points(endpoint: Endpoint) -> list[dict[str, Any]]:
     """Claude caches only what is marked. Other models cache by themselves, and some servers refuse the marks."""
-    is_claude = endpoint.route.startswith("anthropic/") or "claude" in endpoint.route
-    if not is_claude or endpoint.route.startswith("openai/") or endpoint.cache_mode == "off":
+    if not _is_claude(endpoint) or endpoint.cache_mode == "off":
         return []
     control = {"type": "ephemeral"} | ({"ttl": endpoint.cache_ttl} if endpoint.cache_ttl else {})
     places = [{"role": "system"}, {"index": -1}] if endpoint.cache_mode == "auto" else [{"role": "system"}]
