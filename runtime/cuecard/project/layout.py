@@ -12,6 +12,7 @@ from cuecard.errors import CardError
 CONFIG_NAMES = ("fast-agent.yaml", "fast-agent.config.yaml", "fastagent.config.yaml")
 SECRETS_NAMES = ("fast-agent.secrets.yaml", "fastagent.secrets.yaml")
 AGENT_CARDS, TOOL_CARDS = "agent-cards", "tool-cards"
+CARD_PACKS, PACK_CONFIGS = "card-packs", "pack-configs"
 JOURNAL_NAME = "cuecard.db"
 
 
@@ -29,6 +30,11 @@ class Layout:
 
     def secrets_file(self, config: File | None, inputs: Inputs) -> File | None:
         return _first(SECRETS_NAMES, [*([config.path.parent] if config else []), *self._folders()], inputs)
+
+    def pack_configs(self) -> list[Path]:
+        """The configs that packs brought. The earlier of two wins."""
+        folder = self.home and self.home / PACK_CONFIGS
+        return sorted(folder.glob("[!.]*.yaml")) if folder and os.path.isdir(folder) else []
 
     def _folders(self) -> list[Path]:
         # A config starts programs, so one in a shared folder such as /tmp is not taken by chance.
