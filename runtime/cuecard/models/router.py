@@ -6,13 +6,14 @@ from cuecard.concurrency import preload
 from cuecard.messages import Message, Usage
 from cuecard.models import offline
 from cuecard.models.protocol import Model, ModelRequest, OnDelta
+from cuecard.models.worker import NoWorkerError
 from cuecard.project.model_names import OFFLINE
 
 
 class ModelRouter:
     def __init__(self, worker: Model | None = None) -> None:
         """Calls that need litellm go to the worker if there is one, and are made in this process if not."""
-        self._worker = worker
+        self._worker, self._worker_works = worker, True
         self._local: Model | None = None
 
     async def complete(self, request: ModelRequest, on_delta: OnDelta) -> Message:
@@ -22,8 +23,12 @@ class ModelRouter:
             reply = answer(request.messages)
             on_delta("text", reply.text)
             return replace(reply, model=endpoint.name, usage=Usage(cost=0.0))
-        model = self._worker if self._worker and not endpoint.signs_in else await self._in_process()
-        return await model.complete(request, on_delta)
+        if self._worker and self._worker_works and not endpoint.signs_in:
+            try:
+                return await self._worker.complete(request, on_delta)
+            except NoWorkerError:
+                self._worker_works = False
+        return await (await self._in_process()).complete(request, on_delta)
 
     async def close(self) -> None:
         for model in filter(None, (self._worker, self._local)):

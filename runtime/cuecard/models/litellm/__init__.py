@@ -2,7 +2,8 @@
 
 import os
 
-# litellm reads these as it is imported. Without them it downloads a price list and loads a stray `.env`.
-os.environ.setdefault("LITELLM_OFFLINE_MODE", "true")
-os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-os.environ.setdefault("LITELLM_MODE", "PRODUCTION")
+# Without these litellm downloads a price list and tokenizers, and loads a stray `.env`.
+SETTINGS = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MODE": "PRODUCTION"}
+
+for _name, _value in SETTINGS.items():
+    os.environ.setdefault(_name, _value)

@@ -54,6 +54,7 @@ class Chunks:
 
     async def read(self, on_chunk: Callable[[Any], None]) -> None:
         stream = self._stream
+        stream._async_build_complete_streaming_response = self._summed_up
         try:
             if stream.completion_stream is None:
                 await stream.fetch_stream()
@@ -85,6 +86,10 @@ class Chunks:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
+
+    async def _summed_up(self) -> Any:
+        """litellm would do this little job on a thread that stays, and no process with threads may fork."""
+        return self._stream._build_complete_streaming_response()
 
     def _took(self, chunk: dict[str, Any]) -> bool:
         self.usage_reported |= "usage" in chunk
@@ -120,6 +125,17 @@ class Chunks:
 def _filled(model: Any) -> dict[str, Any]:
     fields = vars(model) | (model.__pydantic_extra__ or {})
     return {name: value for name, value in fields.items() if value}
+
+
+def reserve_for_forking() -> bool:
+    """Keeps litellm's Rust runtime, whose threads no fork survives, from starting here. False if it is too late."""
+    from litellm.rust_bridge import fork_guard
+
+    try:
+        fork_guard.reserve_process_for_forking("cuecard's resident worker")
+    except fork_guard.NativeStateStartedBeforeFork:
+        return False
+    return True
 
 
 async def close_clients() -> None:
