@@ -197,12 +197,14 @@ async def test_when_every_fallback_fails_each_cause_is_given(ask, model):
 async def test_a_local_server_gets_nothing_that_is_meant_for_openai(ask, model, monkeypatch, name):
     for variable in ("OPENAI_API_KEY", "OPENAI_ORGANIZATION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(variable, "meant-for-openai")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: meant-for-openai\nauthorization: meant-for-openai")
     monkeypatch.setenv("OPENRESPONSES_BASE_URL", model.url)
     model.will(say("Hi") if name == "generic.local" else RESPONSES.say("Hi"))
 
     await ask(name)
 
     assert "meant-for-openai" not in str(model.requests[0])
+    assert model.requests[0].headers["authorization"] in ("Bearer ollama", "Bearer none")
 
 
 @pytest.mark.parametrize(

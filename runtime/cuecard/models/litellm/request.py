@@ -1,6 +1,7 @@
 """A ModelRequest as the arguments of `litellm.acompletion`."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -80,7 +81,10 @@ def _access(endpoint: Endpoint) -> dict[str, Any]:
         if not key and provider in (*litellm.openai_compatible_providers, "custom_openai", "text-completion-openai"):
             access["api_key"] = "none"
     if endpoint.route.startswith("openai/") and "/responses/" not in endpoint.route and endpoint.provider != "openai":
-        access["extra_headers"] = dict.fromkeys(_ACCOUNT_HEADERS, openai.omit) | access.get("extra_headers", {})
+        custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+        headers = dict.fromkeys((*_ACCOUNT_HEADERS, *custom), openai.omit)
+        own = {"Authorization": f"Bearer {access.get('api_key')}"} if custom else {}
+        access["extra_headers"] = headers | own | access.get("extra_headers", {})
     return access
 
 

@@ -37,9 +37,12 @@ def fingerprint() -> str:
 
 
 def _import_path() -> list[str]:
-    # The first entry is the script's folder or the working folder, which is no place to import litellm from.
-    path = [os.path.abspath(each) for each in (sys.path if sys.flags.safe_path else sys.path[1:])]
-    return list(dict.fromkeys((*path, str(_PACKAGE.parent))))
+    """Without what stands before the standard library unasked: the script's folder, or the working folder."""
+    asked = set(map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))))
+    own = str(_PACKAGE.parent)
+    standard = next((index for index, folder in enumerate(sys.path) if folder.endswith(".zip")), 0)
+    path = [folder for folder in sys.path[:standard] if folder in asked or folder == own] + sys.path[standard:]
+    return list(dict.fromkeys(map(os.path.abspath, path)))
 
 
 def _code() -> Iterator[object]:
