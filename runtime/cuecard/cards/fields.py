@@ -36,11 +36,12 @@ class Fields(BaseModel):
     without_effect: ClassVar[frozenset[str]] = frozenset()
     # Fields where null means "off" rather than "as if not written".
     nullable: ClassVar[frozenset[str]] = frozenset()
-    _names: ClassVar[dict[str, str]]
+    # By their folded spelling.
+    field_names: ClassVar[dict[str, str]]
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        cls._names = {folded(name): name for name in cls.model_fields}
+        cls.field_names = {folded(name): name for name in cls.model_fields}
 
     @model_validator(mode="before")
     @classmethod
@@ -51,7 +52,7 @@ class Fields(BaseModel):
         reviewer: Reviewer | None = info.context
         written: dict[str, str] = {}
         for key, value in data.items():
-            name = cls._names.get(folded(key))
+            name = cls.field_names.get(folded(key))
             if reviewer and name is None:
                 reviewer.unknown(key, cls)
             elif reviewer and name in written:

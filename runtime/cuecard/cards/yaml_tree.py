@@ -126,10 +126,11 @@ class _Tree:
                     if not isinstance(base, Map):
                         self._refuse("yaml-syntax", "only maps can be merged", event, "merge a map's alias")
                     merged = base | merged
-            elif key in keys:
+                continue
+            if keys.setdefault(key, key) is not key:
                 self.problems.append(duplicate_key(key, keys[key]))
-            else:
-                keys[key], mapping[key] = key, value
+                del mapping[key]
+            mapping[key] = value
         mapping.update({key: value for key, value in merged.items() if key not in mapping})
         return mapping
 
