@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from cuecard.models.litellm import SETTINGS
+
 _PACKAGE = Path(__file__).parents[2]
 _SOURCES = ("models/*.py", "models/*/*.py", "messages.py", "errors.py", "project/endpoints.py", "project/models.toml")
 _FOR_THE_INTERPRETER = (
@@ -21,7 +23,7 @@ def resident_environment() -> dict[str, str]:
     """All that a resident is given: what is read while it starts. No key is among that."""
     names = (*_FOR_THE_INTERPRETER, *Path(__file__).with_name("read_at_import.txt").read_text().split())
     given = {name: os.environ[name] for name in names if name in os.environ}
-    return given | {"PYTHONPATH": os.pathsep.join(_import_path())}
+    return SETTINGS | given | {"PYTHONPATH": os.pathsep.join(_import_path())}
 
 
 def must_spawn() -> bool:
