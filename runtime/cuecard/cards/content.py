@@ -1,5 +1,6 @@
 """Files and MCP content blocks, as the text and attachments of a message."""
 
+import base64
 from dataclasses import replace
 from typing import Any
 
@@ -31,13 +32,15 @@ def from_blocks(blocks: Any) -> tuple[str, tuple[Attachment, ...]]:
     attachments: list[Attachment] = []
     for block in blocks if isinstance(blocks, list) else [blocks] if blocks else []:
         source = {"text": block} if isinstance(block, str) else block.get("resource") or block
-        media_type, data = source.get("mimeType", "unknown type"), source.get("data") or source.get("blob")
+        media_type, data = source.get("mimeType") or "unknown type", source.get("data") or source.get("blob")
         if "text" in source:
             texts.append(source["text"])
         elif data and media_type in MEDIA_TYPES:
             attachments.append(Attachment(media_type, data, str(source.get("uri", ""))))
+        elif data and media_type.startswith(("text/", "application/json")):
+            texts.append(base64.b64decode(data).decode(errors="replace"))
         elif data:
             texts.append(f"[{source.get('uri', 'content')} of {media_type}, which cannot be shown]")
         else:
-            texts.append(f"[resource {source['uri']}]")
+            texts.append(f"[resource {source['uri']}]" if "uri" in source else f"[empty {source['type']}]")
     return "\n".join(texts), tuple(attachments)

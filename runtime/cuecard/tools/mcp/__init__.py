@@ -1,1 +1,4 @@
-"""MCP servers as Tools. The SDK is slow to import, so only `client` does, once a server is needed."""
+"""MCP servers as Tools.
+
+The SDK is slow to import. `pool`, `served`, `connection` and `stdio` do without it until a server is needed.
+"""

@@ -1,96 +1,133 @@
-"""The MCP SDK's client over each transport."""
+"""The SDK's client: starting it, keeping it informed and alive, and the meaning of its errors."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
-import anyio
 import httpx2
 import mcp_types
 from mcp import Client
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import SessionMessage
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from cuecard import __version__
 from cuecard.cards.servers import Server
-from cuecard.cards.targets import endpoint_of
-from cuecard.concurrency import cancelled
-from cuecard.tools.mcp.stdio import StdioServer
+from cuecard.errors import ToolError, cause_of
 
-_MODES = {"auto": "auto", "legacy": "legacy", "modern": "2026-07-28"}
+_MAX_PAGES = 1000
+_RELISTEN_SECONDS = 5
+_LIST_CHANGES = (mcp_types.ToolListChangedNotification, mcp_types.ResourceListChangedNotification)
+# What the SDK says in place of an HTTP status.
+_STAND_INS = ("Server returned an error response", "Not Found")
 # Without a handler, what the SDK logs would be printed with its traceback. We report failures ourselves.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 logging.getLogger("client").addHandler(logging.NullHandler())
 
 
-@asynccontextmanager
-async def connected(server: Server, stdio: StdioServer | None) -> AsyncIterator[Client]:
-    """Enter and leave this in one task; the SDK allows nothing else."""
-    async with AsyncExitStack() as stack:
-        transport = _stdio_transport(stdio) if stdio else await _http_transport(server, stack)
-        yield await stack.enter_async_context(
-            Client(
-                transport,
-                mode="legacy" if server.kind == "sse" else _MODES[server.protocol_mode],
-                client_info=mcp_types.Implementation(name="cuecard", version=__version__),
-            )
-        )
+def client_for(server: Server, transport: Any, probe: bool, on_change: Callable[[], None], **callbacks: Any) -> Client:
+    """Enter and leave it in one task; the SDK allows nothing else."""
+
+    async def on_message(message: object) -> None:
+        if isinstance(message, _LIST_CHANGES):
+            on_change()
+
+    identity = server.implementation.model_dump() if server.implementation else {}
+    return Client(
+        transport,
+        mode="auto" if probe else "legacy",
+        client_info=mcp_types.Implementation(**identity or {"name": "cuecard", "version": __version__}),
+        message_handler=on_message,
+        cache=None,
+        # The tool has run. A result that strays from its own schema still tells the model more than an error would.
+        validate_tool_results=False,
+        **callbacks,
+    )
 
 
-async def all_tools(client: Client) -> list[mcp_types.Tool]:
-    if client.server_capabilities.tools is None and client.server_info is not None:
+def is_modern(client: Client) -> bool:
+    return client.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+async def everything(client: Client, kind: str) -> list[Any]:
+    """Every page of `tools`, `prompts`, `resources` or `resource_templates`."""
+    if getattr(client.server_capabilities, kind.replace("_template", "")) is None and kind != "tools":
         return []
-    tools: list[mcp_types.Tool] = []
+    items: list[Any] = []
     cursors: set[str | None] = set()
     cursor = None
     while cursor not in cursors:  # The last page has no cursor, like the first.
+        if len(cursors) == _MAX_PAGES:
+            raise ToolError(f"its list of {kind} has more than the limit of {_MAX_PAGES:,} pages")
         cursors.add(cursor)
-        page = await client.list_tools(cursor=cursor)
-        tools, cursor = tools + page.tools, page.next_cursor or None
-    return tools
+        try:
+            page = await getattr(client, f"list_{kind}")(cursor=cursor)
+        except MCPError as error:
+            if error.code != mcp_types.METHOD_NOT_FOUND or isinstance(error, SessionNotFoundError):
+                raise
+            break
+        items += getattr(page, kind)
+        cursor = page.next_cursor or None
+    return items
 
 
-async def _http_transport(server: Server, stack: AsyncExitStack) -> Any:
-    url = server.url or ""
-    headers = dict(server.headers)
-    if server.access_token:
-        headers["Authorization"] = f"Bearer {server.access_token.removeprefix('Bearer ')}"
-    if server.kind == "sse":
-        silence = server.read_transport_sse_timeout_seconds or 24 * 3600
-        return sse_client(url, headers, server.http_timeout_seconds, silence, max_sse_event_size=None)
-    timeout = httpx2.Timeout(server.http_timeout_seconds, read=server.http_read_timeout_seconds)
-    http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=timeout))
-    return streamable_http_client(endpoint_of(url), http_client=http, max_sse_event_size=None)
+async def has_resources(client: Client) -> bool:
+    """Servers that have none often claim the capability all the same."""
+    if client.server_capabilities.resources:
+        with suppress(MCPError, ValueError):
+            return bool((await client.list_resources()).resources or await everything(client, "resource_templates"))
+    return False
 
 
-@asynccontextmanager
-async def _stdio_transport(stdio: StdioServer) -> AsyncIterator[Any]:
-    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+async def listen(client: Client, listening: asyncio.Event, on_change: Callable[[], None]) -> None:
+    """A modern server tells of changes only while it is asked to."""
+    able = client.server_capabilities
+    tools, resources = (bool(each and each.list_changed) for each in (able.tools, able.resources))
+    while is_modern(client) and (tools or resources):
+        with suppress(Exception):
+            async with client.listen(tools_list_changed=tools, resources_list_changed=resources) as changes:
+                on_change()  # What happened while no one listened is not told.
+                listening.set()
+                async for _ in changes:
+                    on_change()
+        listening.set()
+        await asyncio.sleep(_RELISTEN_SECONDS)
+    listening.set()
 
-    async def read() -> None:
-        with to_client, suppress(anyio.BrokenResourceError):
-            async for line in stdio.lines():
-                with suppress(ValueError):
-                    text = line.decode(errors="replace")
-                    await to_client.send(
-                        SessionMessage(mcp_types.jsonrpc_message_adapter.validate_json(text, by_name=False))
-                    )
 
-    async def write() -> None:
-        with from_client:
-            async for each in from_client:
-                stdio.process.write(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+def ping(client: Client) -> Awaitable[object]:
+    session = client.session
+    return session.send_discover(client.protocol_version) if is_modern(client) else session.send_ping()
 
-    pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
-    try:
-        with incoming, outgoing:
-            yield incoming, outgoing
-    finally:
-        for pump in pumps:
-            pump.cancel()
-        for pump in pumps:
-            await cancelled(pump)
+
+def ends_the_connection(error: BaseException) -> bool:
+    return isinstance(error, ConnectionClosedError | SessionNotFoundError)
+
+
+def never_ran(error: BaseException) -> bool:
+    return isinstance(error, SessionNotFoundError)
+
+
+def describe(error: BaseException, label: str, refusal: str) -> str:
+    """`refusal` is the last HTTP error status that the server answered with."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, ConnectionClosedError) and error.__cause__:
+        error = error.__cause__
+    match error:
+        case AuthorizationRequiredError(challenge=challenge) if challenge and challenge.insufficient_scope:
+            return f"it wants the scope `{' '.join(challenge.scopes)}`: add that to `auth.scope`, and sign in again"
+        case AuthorizationRequiredError():
+            return (
+                f"it needs a sign-in: run `cuecard auth {label}` (in the chat, `/mcp login {label}`), "
+                "or set its `access_token`"
+            )
+        case httpx2.HTTPStatusError(response=response):  # Its own text has the URL, where a key may be.
+            return f"HTTP {response.status_code} {response.reason_phrase}"
+        case MCPError(message=message) if message in _STAND_INS and refusal:
+            return refusal
+        case MCPError() | OAuthError():
+            return str(error)
+    return cause_of(error)

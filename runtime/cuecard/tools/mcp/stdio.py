@@ -7,10 +7,12 @@ from typing import Self
 
 from cuecard.cards.files import absolute
 from cuecard.cards.servers import Server
+from cuecard.errors import ToolError
 from cuecard.tools.processes import STDERR, Process
 
+MAX_MESSAGE_BYTES = 64 * 2**20
 _STDERR_TAIL = 2000
-_MAX_MESSAGE = 64 * 2**20
+_BACKLOG = 100
 
 
 class StdioServer:
@@ -20,28 +22,48 @@ class StdioServer:
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._partial = bytearray()
         self._stderr = b""
+        self._overflowed = False
 
     @classmethod
     async def start(cls, server: Server, workspace: Path) -> Self:
-        self = cls()
-        command = [server.command or "", *server.args]
-        self.process = await Process.start(command, absolute(server.cwd or "", workspace), server.env, self._received)
+        self, folder = cls(), absolute(server.cwd or "", workspace)
+        if not folder.is_dir():
+            raise ToolError(f"its `cwd`, {folder}, is not a folder")
+        try:
+            self.process = await Process.start([server.command or "", *server.args], folder, server.env, self._received)
+        except FileNotFoundError:
+            raise ToolError(f"there is no program `{server.command}`") from None
         return self
 
+    @property
+    def gone(self) -> bool:
+        return self.process.output_ended.is_set() or self.process.exit_code is not None
+
     async def lines(self) -> AsyncIterator[bytes]:
-        ended = asyncio.create_task(self.process.output_ended.wait())
-        ended.add_done_callback(lambda _: self._lines.put_nowait(None))
+        ends = [asyncio.create_task(end) for end in (self.process.output_ended.wait(), self.process.wait())]
+        for end in ends:
+            end.add_done_callback(lambda _: self._lines.put_nowait(None))
         try:
             while (line := await self._lines.get()) is not None:
                 yield line
+                if self._lines.empty():
+                    self.process.hold_output(False)
         finally:
-            ended.cancel()
+            for end in ends:
+                end.cancel()
 
-    async def last_words(self) -> tuple[int | None, str]:
-        """The exit code, if the process has ended or is just doing so, and the end of its stderr."""
-        if self.process.output_ended.is_set():
+    async def explain(self, problem: str) -> str:
+        """The problem, or its cause if the process shows one, and the end of its stderr."""
+        if self._overflowed:
+            return "sent a message that is larger than the limit of 64 MiB"
+        if self.gone:
             await self.process.ended(1.0)
-        return self.process.exit_code, self._stderr.decode(errors="replace").strip()
+        if (code := self.process.exit_code) is not None:
+            problem = f"exited with code {code}" if code >= 0 else f"was killed by signal {-code}"
+        stderr = self._stderr.decode(errors="replace").strip()
+        if len(self._stderr) == _STDERR_TAIL:  # The cut may be inside a secret, which masking would then miss.
+            stderr = stderr.split(maxsplit=1)[-1] if stderr else ""
+        return f"{problem}; the end of its stderr:\n{stderr}" if stderr else problem
 
     def _received(self, stream: int, data: bytes) -> None:
         if stream == STDERR:
@@ -53,7 +75,9 @@ class StdioServer:
             for line in lines:
                 if line.lstrip().startswith(b"{"):  # Servers do print banners.
                     self._lines.put_nowait(bytes(line))
-        elif len(self._partial) > _MAX_MESSAGE:
+            if self._lines.qsize() > _BACKLOG:
+                self.process.hold_output(True)
+        elif len(self._partial) > MAX_MESSAGE_BYTES:
             self._partial.clear()
-            self._stderr = b"(cuecard hung up: a message was larger than the limit of 64 MiB)"
+            self._overflowed = True
             self._lines.put_nowait(None)
