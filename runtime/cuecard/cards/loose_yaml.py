@@ -24,6 +24,7 @@ _INNER_FIELD = r"""(?P<quote>["']?)(?P<key>(?!- )[^\s#].*?)(?P=quote):(?=\s|\Z)"
 _EXAMPLE = re.compile(r"<example>(?:(?!<example>).)*?</example>", re.DOTALL)
 _CONTENT = re.compile(r"^([ \t]*)([^\s#].*)", re.MULTILINE)
 _BLOCK_HEADER = re.compile(r"\A[|>][-+]?(?=\n)")
+_COMMENT = re.compile(r"[ \t]#")
 _COMMENT_LINES = re.compile(r"(?:#.*|[ \t]*)")
 
 
@@ -59,7 +60,8 @@ class LooseYaml:
         heads = list(self._heads(start, end, level))
         if len(heads) > _MAX_FIELDS and self.refusal:
             raise self.refusal
-        self.skipped |= bool(heads and _CONTENT.search(self.file.text, start, heads[0].start()))
+        if heads and (stray := _CONTENT.search(self.file.text, start, heads[0].start())):
+            self._skip(stray.start())
         keys: dict[str, Scalar] = {}
         for head, stop in zip(heads, [*(each.start() for each in heads[1:]), end], strict=False):
             key = Scalar.at(head["key"], (self.file, *head.span("key")))
@@ -79,10 +81,10 @@ class LooseYaml:
             for line in re.finditer("\n", example[0])
         }
         pattern = re.compile(f"^{first[1]}{_FIELD if level == 1 else _INNER_FIELD}", re.MULTILINE)
-        in_prose = False
-        for head in pattern.finditer(text, start, end):
-            key = head["key"]
-            if not (in_prose and (key.lower() in _DIALOGUE or head.start() in in_example or _is_label(key))):
+        heads = [head for head in pattern.finditer(text, start, end) if head.start() not in in_example]
+        keys, in_prose = {head["key"] for head in heads}, False
+        for head in heads:
+            if not (in_prose and _is_label(head["key"], keys)):
                 in_prose = folded(head["key"]) == "description"
                 yield head
 
@@ -97,15 +99,31 @@ class LooseYaml:
                 return next(iter(own.values()))
         except CardError as error:
             _unless_past_a_limit(error)
+        return self._text(head.end(), end) if is_prose else self._mend(head, end, level)
+
+    def _mend(self, head: re.Match[str], end: int, level: int) -> Any:
         text = self.file.text
         lines = list(_CONTENT.finditer(text, head.end(), end))
-        is_block = lines and not is_prose and not text[head.end() : lines[0].start()].partition("#")[0].strip()
-        if is_block and all(line[2].startswith("- ") for line in lines):
-            items = (self._text(line.start(2) + 2, line.end()) for line in lines)
-            return Seq.at(items, (self.file, *lines[0].span(2)))
-        if is_block and level < _MAX_LEVELS and (inner := self._fields(lines[0].start(), end, level + 1)):
-            return inner
+        for line in lines:
+            if len(line[1]) <= head.start("quote") - head.start() and line[2][0] not in "-]}":
+                self._skip(line.start())
+                return self._value(head, line.start(), level)
+        if not lines:
+            comment = _COMMENT.search(text, head.end(), end)
+            return self._text(head.end(), comment.start() if comment else end)
+        if not text[head.end() : lines[0].start()].partition("#")[0].strip():
+            if all(line[2].startswith("- ") for line in lines):
+                items = (self._text(line.start(2) + 2, line.end()) for line in lines)
+                return Seq.at(items, (self.file, *lines[0].span(2)))
+            if level < _MAX_LEVELS and (inner := self._fields(lines[0].start(), end, level + 1)):
+                return inner
         return self._text(head.end(), end)
+
+    def _skip(self, start: int) -> None:
+        help = "make it a `field: value`, or move it below the closing `---`"
+        at = self.file.span(start, len(self.file.text))
+        self.problems.append(Diagnostic("yaml-syntax", "this text belongs to no field, and is left out", at, help))
+        self.skipped = True
 
     def _text(self, start: int, end: int) -> Scalar:
         raw = self.file.text[start:end]
@@ -126,6 +144,6 @@ def _unless_past_a_limit(error: CardError) -> CardError:
     return error
 
 
-def _is_label(key: str) -> bool:
-    """Such as `Triggers:` in the midst of a description."""
-    return key[0].isupper() and not re.fullmatch(_SURELY, key)
+def _is_label(key: str, keys: set[str]) -> bool:
+    """Such as `user:` or `Triggers:` in the midst of a description."""
+    return key.lower() in _DIALOGUE or (key[0].isupper() and (key.lower() in keys or not re.fullmatch(_SURELY, key)))

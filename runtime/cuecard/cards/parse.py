@@ -51,7 +51,7 @@ class FrontMatter:
     yaml: LooseYaml
 
     def loosely(self, problems: list[Diagnostic]) -> tuple[Map, Scalar | None]:
-        problems += (replace(each, severity="warning", help="the last one is used") for each in self.yaml.problems)
+        problems += (replace(each, severity="warning") for each in self.yaml.problems)
         return self.fields, _text_from(self.file, self.body_start)
 
     def strictly(self, problems: list[Diagnostic]) -> tuple[Map, Scalar | None]:

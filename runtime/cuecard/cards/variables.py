@@ -1,4 +1,4 @@
-"""`${VAR}` in the values of cards and config."""
+"""`${VAR}` in the values of cards and config. `$${` is a plain `${`."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,8 @@ from cuecard.diagnostics import Diagnostic
 from cuecard.errors import CardError
 from cuecard.secrets import names_a_secret
 
-_VARIABLE = re.compile(r"\$\{(?:env://)?([A-Za-z_]\w*)(?:(:-?)([^{}]*))?\}")
+_ESCAPE = "$${"
+_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env://)?([A-Za-z_]\w*)(?:(:-?)([^{}]*))?\}")
 _SECRET_MAPS = frozenset(("headers", "default_headers"))
 
 
@@ -42,11 +43,16 @@ class Variables:
 
     def require(self, *values: object) -> None:
         """Raise for each unset variable in these values, which are needed now."""
-        text = repr(values) if self.unset else ""
-        if needed := [warning for written, warning in self.unset.items() if written in text]:
+        if needed := self.unset_in(*values):
             raise CardError(*(replace(warning, severity="error") for warning in needed))
 
+    def unset_in(self, *values: object) -> list[Diagnostic]:
+        text = repr(values) if self.unset else ""
+        return [warning for written, warning in self.unset.items() if written in text]
+
     def _value(self, match: re.Match[str], node: Scalar, environ: Mapping[str, str], secret: bool) -> str:
+        if match[0] == _ESCAPE:
+            return "${"
         name, separator, fallback = match.groups()
         value = environ.get(name)
         if value or (value is not None and separator != ":-"):
@@ -66,6 +72,11 @@ class Variables:
                 "warning",
             )
         return match[0]
+
+
+def escaped(text: str) -> str:
+    """The value to write for this text to be read back with nothing expanded."""
+    return text.replace("${", _ESCAPE)
 
 
 def _holds_secrets(key: str) -> bool:
