@@ -39,7 +39,7 @@ class Unlogged(Logging):  # type: ignore[misc]
         pass
 
     pre_call = post_call = response_cost_calculator = failure_handler = _skip
-    async_failure_handler = dispatch_attempt_failure_handlers = _skip_async
+    dispatch_success_handlers = async_failure_handler = dispatch_attempt_failure_handlers = _skip_async
 
 
 class Chunks:
@@ -48,7 +48,9 @@ class Chunks:
     def __init__(self, stream: Any, on_text: OnDelta) -> None:
         self._stream, self._on_text = stream, on_text
         self._source: Any = None
-        self.began = self.usage_reported = False
+        self.began = False
+        # The latest that the provider reported.
+        self._usage: Any = None
         # As the provider wrote it. litellm turns the reasons that it does not know, and some failures, into `stop`.
         self.finish_reason: str | None = None
 
@@ -75,10 +77,22 @@ class Chunks:
             return bool(self.finish_reason)
         return bool(self._stream.received_finish_reason or self._stream.intermittent_finish_reason)
 
+    @property
+    def usage_reported(self) -> bool:
+        return self._usage is not None
+
+    @property
+    def whole_usage(self) -> Any:
+        """What the provider reported, if that needs no putting together."""
+        usage = self._usage
+        if not (getattr(usage, "prompt_tokens", 0) and getattr(usage, "completion_tokens", 0)):
+            return None
+        return usage if isinstance(usage, litellm.Usage) else litellm.Usage(**usage.model_dump(exclude_none=True))
+
     async def __aiter__(self) -> AsyncIterator[Any]:
         async for chunk in self._source:
             if isinstance(chunk, dict):
-                self.usage_reported |= bool(chunk.get("usage"))
+                self._usage = chunk.get("usage") or self._usage
                 if any(chunk.values()):
                     yield chunk
             elif not (isinstance(chunk, BaseModel) and self._took(_filled(chunk))):
@@ -88,11 +102,11 @@ class Chunks:
         return getattr(self._source, name)
 
     async def _summed_up(self) -> Any:
-        """litellm would do this little job on a thread that stays, and no process with threads may fork."""
-        return self._stream._build_complete_streaming_response()
+        """litellm builds the whole reply twice for its usage, on a thread that stays and so forbids forking."""
+        return None if self.whole_usage else self._stream._build_complete_streaming_response()
 
     def _took(self, chunk: dict[str, Any]) -> bool:
-        self.usage_reported |= "usage" in chunk
+        self._usage = chunk.get("usage", self._usage)
         if len(choices := chunk.get("choices", ())) != 1:
             return False
         choice = _filled(choices[0])

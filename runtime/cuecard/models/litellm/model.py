@@ -46,7 +46,7 @@ class LiteLLMModel:
         if not chunks.ended_properly or chunks.finish_reason in _BROKEN:
             reason = f": {chunks.finish_reason}" if chunks.finish_reason else ""
             raise ModelError(f"the reply of `{endpoint.name}` was cut short{reason}", transient=True)
-        return reply.message(usage_reported=chunks.usage_reported)
+        return reply.message(chunks.whole_usage, usage_reported=chunks.usage_reported)
 
     async def close(self) -> None:
         _in_use.discard(self)

@@ -54,12 +54,13 @@ class ReplyBuilder:
         self._pieces[channel].append(text)
         self._on_delta(channel, well_formed(text))
 
-    def message(self, *, usage_reported: bool) -> Message:
+    def message(self, usage: Any, *, usage_reported: bool) -> Message:
+        usage = usage or self._usage
         ids: set[str] = set()
         text, reasoning = (well_formed("".join(pieces)) for pieces in self._pieces.values())
-        if self._usage and not usage_reported:  # litellm's estimate is of only the chunks that it saw.
+        if usage and not usage_reported:  # litellm's estimate is of only the chunks that it saw.
             written = text + reasoning + "".join(call.name + "".join(call.arguments) for call in self._calls)
-            self._usage.completion_tokens = litellm.token_counter(text=written)
+            usage.completion_tokens = litellm.token_counter(text=written)
         return Message(
             "assistant",
             text,
@@ -68,7 +69,7 @@ class ReplyBuilder:
             model=self._endpoint.name,
             provider_state=self._provider_state(),
             stop=_STOPS.get(self._finish_reason, "end"),
-            usage=_usage(self._usage, self._endpoint),
+            usage=_usage(usage, self._endpoint),
         )
 
     def _add_call(self, fragment: Any) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import litellm
@@ -44,8 +45,8 @@ def arguments_for(request: ModelRequest) -> dict[str, Any]:
         ]
     else:
         arguments.pop("parallel_tool_calls", None)
-    if request.prompt_caching and (points := _cache_points(endpoint)):
-        arguments["cache_control_injection_points"] = points
+    if request.prompt_caching:
+        _mark_for_caching(messages, endpoint)
     return arguments | {
         "model": endpoint.route,
         "messages": messages,
@@ -93,13 +94,14 @@ def _is_claude(endpoint: Endpoint) -> bool:
     return route.startswith("anthropic/") or ("claude" in route and not route.startswith("openai/"))
 
 
-def _cache_points(endpoint: Endpoint) -> list[dict[str, Any]]:
+def _mark_for_caching(messages: list[dict[str, Any]], endpoint: Endpoint) -> None:
     """Claude caches only what is marked. Other models cache by themselves, and some servers refuse the marks."""
     if not _is_claude(endpoint) or endpoint.cache_mode == "off":
-        return []
-    control = {"type": "ephemeral"} | ({"ttl": endpoint.cache_ttl} if endpoint.cache_ttl else {})
-    places = [{"role": "system"}, {"index": -1}] if endpoint.cache_mode == "auto" else [{"role": "system"}]
-    return [{"location": "message", "control": control, **place} for place in places]  # type: ignore[dict-item]
+        return
+    marked = [each for each in messages[:1] if each["role"] == "system"]
+    for message in marked + (messages[-1:] if endpoint.cache_mode == "auto" else []):
+        holder = message["content"][-1] if isinstance(message["content"], list) else message
+        holder["cache_control"] = {"type": "ephemeral"} | ({"ttl": endpoint.cache_ttl} if endpoint.cache_ttl else {})
 
 
 def _conversation(messages: Sequence[Message], model: str) -> Iterator[dict[str, Any]]:
@@ -140,17 +142,22 @@ def _assistant(message: Message, own: bool) -> dict[str, Any]:
 
 
 def _call(call: ToolCall, own: bool) -> dict[str, Any]:
-    try:
-        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
-    except (ValueError, RecursionError):  # The model was told so in the result. Sent back, it would fail every request.
-        arguments = "{}"
-    function = {"name": call.name, "arguments": arguments}
+    # Of other arguments the model was told in the result. Sent back, they would fail every request.
+    function = {"name": call.name, "arguments": call.arguments if _is_object(call.arguments) else "{}"}
     return {
         "id": _call_id(call.id, own),
         "type": "function",
         "function": function,
         **(call.provider_state if own else {}),
     }
+
+
+@lru_cache(maxsize=1024)
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _call_id(call_id: str, own: bool) -> str:

@@ -12,7 +12,7 @@ from cuecard.errors import CuecardError
 from cuecard.models.litellm import SETTINGS
 from cuecard.models.litellm.model import LiteLLMModel
 from cuecard.models.protocol import ModelRequest
-from cuecard.models.worker.wire import READY, Wire
+from cuecard.models.worker.wire import READY, Histories, Wire
 
 
 def serve(connection: socket.socket) -> NoReturn:
@@ -24,6 +24,7 @@ def serve(connection: socket.socket) -> NoReturn:
 
 async def _serve(connection: socket.socket) -> None:
     wire, model = Wire(*await asyncio.open_unix_connection(sock=connection)), LiteLLMModel()
+    histories = Histories()
     calls: dict[int, asyncio.Task[None]] = {}
 
     async def call(number: int, request: ModelRequest) -> None:
@@ -45,7 +46,7 @@ async def _serve(connection: socket.socket) -> None:
                     os.chdir(folder)
             case number, None if number in calls:
                 calls[number].cancel()
-            case number, ModelRequest() as request:
-                calls[number] = asyncio.create_task(call(number, request))
+            case number, tuple(shortened):
+                calls[number] = asyncio.create_task(call(number, histories.restored(*shortened)))
                 calls[number].add_done_callback(lambda _, number=number: calls.pop(number))  # type: ignore[misc]
     os._exit(0)  # At once: the kernel closes the connections of calls that no one waits for.

@@ -11,7 +11,7 @@ from cuecard.messages import Message
 from cuecard.models.protocol import Channel, ModelRequest, OnDelta
 from cuecard.models.worker import NoWorkerError
 from cuecard.models.worker.residents import connect
-from cuecard.models.worker.wire import READY, Wire
+from cuecard.models.worker.wire import READY, Histories, Wire
 
 _PATIENCE_SECONDS = 60
 _ATTEMPTS = 3
@@ -44,7 +44,7 @@ class WorkerModel:
 class _Child:
     def __init__(self, connection: socket.socket) -> None:
         self._inboxes: dict[int, Inbox] = {}
-        self._numbers = count()
+        self._numbers, self._histories = count(), Histories()
         self._wire: Wire | None = None
         self._settled = asyncio.Event()
         self._is_stuck = False
@@ -63,7 +63,7 @@ class _Child:
             return None
         number, began, item = next(self._numbers), False, None
         inbox = self._inboxes[number] = Inbox()
-        self._wire.send((number, request))
+        self._wire.send((number, self._histories.shortened(request)))
         try:
             while isinstance(item := await inbox.get(), tuple):
                 began = True

@@ -23,7 +23,7 @@ def resident_environment() -> dict[str, str]:
     """All that a resident is given: what is read while it starts. No key is among that."""
     names = (*_FOR_THE_INTERPRETER, *Path(__file__).with_name("read_at_import.txt").read_text().split())
     given = {name: os.environ[name] for name in names if name in os.environ}
-    return SETTINGS | given | {"PYTHONPATH": os.pathsep.join(_import_path())}
+    return SETTINGS | {"PYDANTIC_DISABLE_PLUGINS": "__all__"} | given | {"PYTHONPATH": os.pathsep.join(_import_path())}
 
 
 def must_spawn() -> bool:
@@ -62,3 +62,5 @@ def _confinement() -> Iterator[object]:
     yield [resource.getrlimit(limit) for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA, resource.RLIMIT_CPU)]
     with suppress(OSError):
         yield [os.readlink(f"/proc/self/ns/{kind}") for kind in ("net", "mnt", "pid", "user")]
+        status = Path("/proc/self/status").read_bytes().splitlines()
+        yield [line for line in status if line.startswith((b"Seccomp", b"NoNewPrivs"))]

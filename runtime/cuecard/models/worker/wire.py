@@ -9,10 +9,17 @@ import io
 import pickle
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from operator import is_
 from typing import Any
+
+from cuecard.messages import Message
+from cuecard.models.protocol import ModelRequest
 
 READY = "ready"
 _HEADER = 8
+_REMEMBERED = 32
 
 
 class Wire:
@@ -46,6 +53,31 @@ class Wire:
             raise
         if not self._writer.is_closing():
             self._writer.write(buffer.tell().to_bytes(_HEADER) + buffer.getvalue())
+
+
+class Histories:
+    """Both ends remember the latest conversations, in step, so that a request carries only its new messages."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Message, ...]] = {}
+
+    def shortened(self, request: ModelRequest) -> tuple[ModelRequest, int, int]:
+        messages = request.messages
+        key = id(messages[0]) if messages else 0
+        shared = len(list(takewhile(bool, map(is_, self._known.get(key, ()), messages))))
+        self._remember(key, messages)
+        return replace(request, messages=messages[shared:]), key, shared
+
+    def restored(self, request: ModelRequest, key: int, shared: int) -> ModelRequest:
+        messages = self._known.get(key, ())[:shared] + request.messages
+        self._remember(key, messages)
+        return replace(request, messages=messages)
+
+    def _remember(self, key: int, messages: tuple[Message, ...]) -> None:
+        self._known.pop(key, None)
+        self._known[key] = messages
+        if len(self._known) > _REMEMBERED:
+            del self._known[next(iter(self._known))]
 
 
 class _PlainPickler(pickle.Pickler):
