@@ -94,6 +94,9 @@ class Tiny:
     def do_halve(self, call):
         return "cut \ud83d"
 
+    def do_repeat(self, call, times):
+        return "x" * times
+
     def do_flood(self, call, text):
         while True:
             sys.stdout.write(text * (2**20 // len(text)))

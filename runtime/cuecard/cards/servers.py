@@ -157,6 +157,14 @@ class Server(Fields):
                 )
         return self
 
+    def without_sampling(self) -> Self:
+        """The server as `auto_sampling: false` leaves it."""
+        if self.sampling:
+            return self
+        fields = {name: getattr(self, name) for name in self.model_fields_set - {"sampling"}}
+        # Not a copy, which would keep the old `identity`.
+        return self.model_construct(**fields, sampling=Sampling(enabled=False))
+
     def allows(self, *names: str) -> bool:
         """Whether the server's own filters let through the tool that goes by these names."""
         allowed = any(passes(name, self.allowed_tools) for name in names)

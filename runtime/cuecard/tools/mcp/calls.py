@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from cuecard.concurrency import cancelled
-from cuecard.errors import CardError, RunError, ToolError
+from cuecard.errors import ToolError
 from cuecard.tools.tool import Caller
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Call:
     limit: asyncio.Timeout
     requests: int = 0
     serving: set[asyncio.Task[Any]] = field(default_factory=set)
-    # What ends the whole turn, such as a question with no one to answer it.
+    # Why a request could not be answered. It ends the call, and is not told to the server: it may quote a key.
     fatal: Exception | None = None
 
     async def serve(self, work: Callable[[Caller], Coroutine[Any, Any, T]]) -> T:
@@ -43,11 +43,11 @@ class Call:
             if task.cancelled():
                 raise ToolError("the tool call has ended")
             return task.result()
-        except (RunError, CardError) as error:
-            raise ToolError(str(error)) from error
+        except ToolError:
+            raise
         except Exception as error:
             self.fatal = error
-            raise ToolError("the client is stopping") from error
+            raise ToolError("the client cannot answer") from error
         finally:
             task.cancel()
             if task in self.serving:

@@ -1,7 +1,6 @@
 """The SDK's client: starting it, keeping it informed and alive, and the meaning of its errors."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -22,9 +21,6 @@ _RELISTEN_SECONDS = 5
 _LIST_CHANGES = (mcp_types.ToolListChangedNotification, mcp_types.ResourceListChangedNotification)
 # What the SDK says in place of an HTTP status.
 _STAND_INS = ("Server returned an error response", "Not Found")
-# Without a handler, what the SDK logs would be printed with its traceback. We report failures ourselves.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
-logging.getLogger("client").addHandler(logging.NullHandler())
 
 
 def client_for(server: Server, transport: Any, probe: bool, on_change: Callable[[], None], **callbacks: Any) -> Client:
@@ -110,13 +106,13 @@ def never_ran(error: BaseException) -> bool:
     return isinstance(error, SessionNotFoundError)
 
 
+def wants_sign_in(error: BaseException) -> bool:
+    return isinstance(_root_of(error), AuthorizationRequiredError)
+
+
 def describe(error: BaseException, label: str, refusal: str) -> str:
     """`refusal` is the last HTTP error status that the server answered with."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, ConnectionClosedError) and error.__cause__:
-        error = error.__cause__
-    match error:
+    match error := _root_of(error):
         case AuthorizationRequiredError(challenge=challenge) if challenge and challenge.insufficient_scope:
             return f"it wants the scope `{' '.join(challenge.scopes)}`: add that to `auth.scope`, and sign in again"
         case AuthorizationRequiredError():
@@ -131,3 +127,9 @@ def describe(error: BaseException, label: str, refusal: str) -> str:
         case MCPError() | OAuthError():
             return str(error)
     return cause_of(error)
+
+
+def _root_of(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error.__cause__ or error if isinstance(error, ConnectionClosedError) else error

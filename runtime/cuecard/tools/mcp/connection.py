@@ -43,6 +43,7 @@ class Connection:
         # Why the connection is of no more use, as the end of a sentence about the server.
         self.failure: str | None = None
         self.hung_at: float | None = None
+        self.needs_sign_in = False
         # In a context of its own, or it would hold on to the turn that happened to start it.
         self.owner = asyncio.create_task(self._own(), context=contextvars.Context())
 
@@ -135,8 +136,9 @@ class Connection:
             self.failure = await self._explain(problem)
         except Exception as error:
             await preload("cuecard.tools.mcp.client")
-            from cuecard.tools.mcp.client import describe
+            from cuecard.tools.mcp.client import describe, wants_sign_in
 
+            self.needs_sign_in = wants_sign_in(error)
             verb = "was lost" if self.protocol_version else "cannot be used"
             self.failure = self.failure or await self._explain(f"{verb}: {describe(error, self._label, self._refusal)}")
 

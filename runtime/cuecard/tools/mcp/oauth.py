@@ -20,7 +20,8 @@ from mcp.client.oauth import (
 
 from cuecard.cards.servers import Auth, Server
 from cuecard.concurrency import in_thread
-from cuecard.errors import RunError, cause_of
+from cuecard.diagnostics import Diagnostic
+from cuecard.errors import CardError, RunError, cause_of
 
 _SERVICE = "cuecard"
 # For as long as the program runs.
@@ -76,33 +77,39 @@ def has_keyring() -> bool:
 
 
 def account_at(server: Server) -> UserAuth:
+    if not server.uses_oauth:
+        help = "OAuth is for a server with a URL, no `access_token` or `Authorization` header, and no `auth: false`"
+        raise CardError(Diagnostic("bad-value", f"`{server.label}` has no sign-in", None, help))
     auth = server.auth or Auth()
     path = (auth.redirect_path or "{issuer_hash}/callback").removeprefix("/")
-    settings = ServerSettings(
-        scopes=" ".join(auth.scope).split() or None,
-        redirect_uri=f"http://127.0.0.1:{auth.redirect_port}/{path}",
-        allow_fixed_redirect_uri=bool(auth.redirect_path),
-    )
-    app = OAuthApp(
-        "cuecard",
-        store=_KeyringStore() if auth.persist == "keyring" else _memory,
-        client_metadata_url=auth.client_metadata_url,
-        server_settings={server.endpoint: settings},
-    )
-    return app.auth(server.endpoint, user_id="local")
+    try:
+        settings = ServerSettings(
+            scopes=" ".join(auth.scope).split() or None,
+            redirect_uri=f"http://127.0.0.1:{auth.redirect_port}/{path}",
+            allow_fixed_redirect_uri=bool(auth.redirect_path),
+        )
+        app = OAuthApp(
+            "cuecard",
+            store=_KeyringStore() if auth.persist == "keyring" else _memory,
+            client_metadata_url=auth.client_metadata_url,
+            server_settings={server.endpoint: settings},
+        )
+        return app.auth(server.endpoint, user_id="local")
+    except ValueError as error:
+        raise CardError(Diagnostic("bad-value", f"the `auth` of `{server.label}` cannot be used: {error}")) from None
 
 
 class TokenWhenAsked(httpx2.Auth):
     """Leaves the keyring alone, which may be slow or locked, unless `auth` is set or the server wants a token."""
 
     def __init__(self, server: Server) -> None:
-        self._server, self._wanted = server, server.auth is not None
+        self._account, self._wanted = account_at(server), server.auth is not None
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
         if not self._wanted and (yield request).status_code != httpx2.codes.UNAUTHORIZED:
             return
         self._wanted = True
-        async with aclosing(account_at(self._server).async_auth_flow(request)) as flow:
+        async with aclosing(self._account.async_auth_flow(request)) as flow:
             with suppress(StopAsyncIteration):
                 request = await anext(flow)
                 while True:
@@ -119,7 +126,7 @@ async def sign_in(server: Server, show: Callable[[str], None], *, open_browser: 
 
     try:
         await authorize_in_browser(account_at(server), await _challenge(server), open_url=visit)
-    except (OAuthError, httpx2.HTTPError, ValueError) as error:
+    except (OAuthError, httpx2.HTTPError) as error:
         cause = str(error) if isinstance(error, OAuthError) else cause_of(error)
         raise RunError(f"signing in to `{server.label}` failed: {cause}") from error
 

@@ -30,6 +30,7 @@ class ServerState:
     tools: int = 0
     # Kept after a new connection has mended it.
     last_error: str = ""
+    needs_sign_in: bool = False
 
 
 class ServerPool:
@@ -75,7 +76,8 @@ class ServerPool:
             return ServerState(label, server.kind, "not started")
         version, error = connection.protocol_version, self._earlier_failures.get(server.identity, "")
         if connection.lost:
-            return ServerState(label, server.kind, "failed", last_error=connection.failure or "has exited")
+            error = connection.failure or "has exited"
+            return ServerState(label, server.kind, "failed", last_error=error, needs_sign_in=connection.needs_sign_in)
         state: Literal["connected", "starting"] = "connected" if version else "starting"
         return ServerState(label, server.kind, state, version, len(connection.tools), error)
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote
@@ -52,20 +52,21 @@ class Served:
 
     async def offer(self) -> tuple[list[Tool], str]:
         """The tools for a model, and the server's instructions."""
-        label, connection = self.label, await self._on_a_connection(self._caught_up)
+        connection = await self._on_a_connection(self._caught_up)
         tools = [
-            Tool(f"{label}__{each.name}", each.description or "", each.input_schema, partial(self._call, each.name))
+            Tool(each.name, each.description or "", each.input_schema, partial(self._call, each.name))
             for each in connection.tools
             if self._allows(each.name)
         ]
-        if connection.has_resources and self.card.resources.get(label) != ():
+        globs = self.card.resources.get(self.label)
+        if connection.has_resources and globs != ():
             readers = (
-                ("list_resources", f"List the resources of the server `{label}`.", _NO_ARGUMENTS, self._list_resources),
-                ("read_resource", f"Read a resource of the server `{label}` by its URI.", _A_URI, self._read_resource),
+                Tool("list_resources", "List this server's resources.", _NO_ARGUMENTS, self._list_resources),
+                Tool("read_resource", "Read a resource of this server by its URI.", _A_URI, self._read_resource),
             )
-            asked_for = label in self.card.resources
-            tools += [Tool(f"{label}__{name}", *rest) for name, *rest in readers if asked_for or self._allows(name)]  # type: ignore[arg-type]
-        return tools, connection.instructions if self.server.include_instructions else ""
+            tools += [tool for tool in readers if globs or self._allows(tool.name)]
+        instructions = connection.instructions if self.server.include_instructions else ""
+        return [replace(tool, name=f"{self.label}__{tool.name}") for tool in tools], instructions
 
     async def resources(self) -> list[Resource]:
         found = [(each.uri, each) for each in await self._listed("resources")]

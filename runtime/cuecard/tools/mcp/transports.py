@@ -36,6 +36,8 @@ async def over_http(
     server: Server, auth: httpx2.Auth | None, on_refusal: Callable[[str], None], on_end: Callable[[], None]
 ) -> AsyncIterator[Any]:
     async def inspect(response: httpx2.Response) -> None:
+        if not response.headers.get("content-type", "").startswith("text/event-stream"):
+            response.stream = _Limited(response.stream)  # The SDK limits only events.
         if response.is_error and response.request.method == "POST":
             on_refusal(f"HTTP {response.status_code} {response.reason_phrase}")  # The SDK does not pass it on.
             # The protocol wants 404 for a forgotten session. Many servers answer 400, as the TypeScript examples do.
@@ -82,6 +84,21 @@ async def _relayed(messages: AsyncIterable[Any], on_end: Callable[[], None]) -> 
             yield incoming
     finally:
         await cancelled(task)
+
+
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, body: Any) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+                raise httpx2.ReadError("the reply is larger than the limit of 64 MiB")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
 
 
 class _Input:
