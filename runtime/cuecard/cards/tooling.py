@@ -34,6 +34,14 @@ def _regex(text: str) -> str:
     return text
 
 
+def _code_spec(spec: str) -> str:
+    path, _, function = spec.rpartition(":")
+    if not path.lower().endswith(".py") or not function.isidentifier():
+        raise invalid(f"`{spec}` does not name a function in a Python file", "write `file.py:function`")
+    return spec
+
+
+CodeSpec = Annotated[Text, AfterValidator(_code_spec)]
 Rule = Annotated[Text, AfterValidator(_rule)]
 Regex = Annotated[str, AfterValidator(_regex)]
 
@@ -44,6 +52,7 @@ class Permissions(Fields):
     allow: Many[Rule] = about("Calls that run without asking.", ())
     ask: Many[Rule] = about("Calls that need a person's yes.", ())
     deny: Many[Rule] = about("Calls that never run.", ())
+    only: Many[Rule] = about("A tool that is named here is refused any call that matches none of its rules.", ())
 
 
 class Command(Fields):

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from cuecard.concurrency import in_thread
 from cuecard.errors import ToolError
 from cuecard.messages import Attachment
-from cuecard.tools.tool import Arguments, Output, Tool
+from cuecard.tools.tool import Arguments, Caller, Output, Tool
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -24,18 +24,21 @@ class _WithoutTitles(GenerateJsonSchema):
 def function_tool(function: Callable[..., Any], name: str, description: str | None = None) -> Tool:
     parameters = inspect.signature(function, eval_str=True).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    callers = [each.name for each in named if each.annotation is Caller]
+    named = [each for each in named if each.name not in callers]
     model = _arguments_model(name, named, takes_any=any(each.kind is each.VAR_KEYWORD for each in parameters))
     schema = model.model_json_schema(schema_generator=_WithoutTitles)
     del schema["title"]
     positional = [each.name for each in named if each.kind is each.POSITIONAL_ONLY]
 
-    async def call(arguments: Arguments, context: object) -> Output:
+    async def call(arguments: Arguments, caller: Caller) -> Output:
         try:
             checked = model.model_validate(arguments)
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
             raise ToolError(f"invalid arguments for `{name}`: {'; '.join(problems)}") from None
         values = {each.name: value for each, value in zip(named, vars(checked).values(), strict=True)}
+        values |= dict.fromkeys(callers, caller)
         bound = partial(function, *map(values.pop, positional), **values, **(checked.model_extra or {}))
         result = bound() if inspect.iscoroutinefunction(function) else await in_thread(bound)
         return _output(await result if inspect.isawaitable(result) else result)

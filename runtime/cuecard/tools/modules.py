@@ -61,6 +61,8 @@ class _Importer:
             name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
         ) -> ModuleType:
             top = name.partition(".")[0]
+            if top == "fast_agent" and not level:
+                return _as_fast_agent(name, fromlist)
             # A tool file may be named after the library that it wraps.
             if level or top in sys.stdlib_module_names or not self._has(top) or self.files.get(name) is file:
                 return builtins.__import__(name, globals, locals, fromlist, level)
@@ -73,6 +75,14 @@ class _Importer:
         del _finder.importers[self.name]
         for name in [name for name in list(sys.modules) if name.partition(".")[0] == self.name]:
             sys.modules.pop(name, None)
+
+
+def _as_fast_agent(name: str, fromlist: Sequence[str]) -> ModuleType:
+    from cuecard.tools.hook_context import fast_agent_modules
+
+    if name not in (modules := fast_agent_modules()):
+        raise ModuleNotFoundError(f"cuecard has only the `fast_agent` names that hooks need, not `{name}`", name=name)
+    return modules[name if fromlist else "fast_agent"]
 
 
 class _Finder:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cuecard.messages import Attachment, Message, Question, digest_of
+from cuecard.tools.rules import Access
 
 Arguments = Mapping[str, Any]
 MAX_NAME = 64
@@ -44,6 +45,8 @@ class Tool:
     description: str
     parameters: Mapping[str, Any]
     call: Callable[[Arguments, Any], Awaitable[Output]]
+    # For the permission rules. Without it, they see the call's text arguments.
+    access: Callable[[Arguments], Access] | None = None
 
 
 def by_offered_name(tools: Iterable[Tool]) -> dict[str, Tool]:
