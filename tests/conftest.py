@@ -1,9 +1,11 @@
 import os
 import re
+import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from cuecard.models.worker.residents import stop_all
 from support.project import Project
 from support.scripted import ScriptedModel
 
@@ -13,6 +15,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _OUTSIDE = re.compile(r"_API_KEY$|_BASE_URL$|_API_BASE$|^HF_TOKEN$|^FAST_AGENT_|^ENVIRONMENT_DIR$|^DEFAULT_MODEL$")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_worker():
+    """Commands share a worker that is the suite's alone. Its folder is short, as a socket's path must be."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_RUNTIME_DIR", folder)
+        patch.setenv("CUECARD_WARM", "1")
+        yield
+        stop_all()
 
 
 @pytest.fixture(autouse=True)

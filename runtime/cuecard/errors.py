@@ -28,6 +28,10 @@ class LimitError(RunError):
     """A turn stopped at a limit, so what it has is not an answer."""
 
 
+class GuardrailError(RunError):
+    """A guardrail blocked something."""
+
+
 class ModelError(RunError):
     def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
         super().__init__(message)

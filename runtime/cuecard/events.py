@@ -114,6 +114,32 @@ class ToolFinished(StepEvent):
     seconds: float
 
 
+class MemberStarted(StepEvent):
+    """A workflow began to run one of its cards. That card's steps lie under this one."""
+
+    type: Literal["member_started"] = "member_started"
+    member: str
+
+
+class MemberFinished(StepEvent):
+    type: Literal["member_finished"] = "member_finished"
+    member: str
+    failed: bool
+    seconds: float
+
+
+class HandedOff(StepEvent):
+    type: Literal["handed_off"] = "handed_off"
+    to: str
+
+
+class GuardrailTripped(StepEvent):
+    type: Literal["guardrail_tripped"] = "guardrail_tripped"
+    stage: str
+    check: str
+    action: str
+
+
 class ServerFailed(StepEvent):
     """An MCP server could not be reached, and the agent goes on without its tools."""
 

@@ -147,7 +147,7 @@ def test_list_and_show_describe_the_cards(project):
     listed, shown = project.run("list").stdout, project.run("show", "boss").stdout
 
     assert "boss    agent  start  haiku  Leads \ufffd[31m." in listed
-    assert listed.endswith("boss\n└── helper\n    └── docs__get* (MCP)\n")
+    assert listed.endswith("boss\n└── helper\n    └── get*: docs (MCP)\n")
     assert all(part in shown for part in ("anthropic.claude-haiku", "agent__helper: Helps.", "I am boss. Be brief."))
 
 

@@ -1,18 +1,23 @@
 """The live cards of a runtime, and how an edit gets to be one of them."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cuecard.cards.models import ModelCard
+from cuecard.cards.servers import Server
 from cuecard.diagnostics import Diagnostic, errors_in
-from cuecard.engine.compiler import Compiler, Resources
+from cuecard.engine.compiler import Compiler
+from cuecard.engine.loading import load_code
+from cuecard.engine.toolkit import Policy, Resources
 from cuecard.errors import CardError
 from cuecard.events import Listener, Reloaded
 from cuecard.project.endpoints import ModelChoice
 from cuecard.registry.changes import describe, renames
 from cuecard.registry.entry import Entry
+from cuecard.registry.protected import would_go_live
 from cuecard.registry.registry import Registry
 from cuecard.tools.mcp.pool import ServerPool
 
@@ -22,10 +27,19 @@ _SAVE_SECONDS = 0.08
 
 class LiveCards:
     def __init__(
-        self, registry: Registry, models: ModelChoice, emit: Listener, on_rename: Callable[[str, str], None]
+        self,
+        registry: Registry,
+        models: ModelChoice,
+        policy: Policy,
+        emit: Listener,
+        on_rename: Callable[[str, str], None],
+        extra_servers: Callable[[], Iterable[Server]],
     ) -> None:
         self.registry, self._emit, self._on_rename = registry, emit, on_rename
-        self.resources = Resources(ServerPool(registry.layout.workspace, self._servers_in_use))
+        pool = ServerPool(
+            registry.layout.workspace, lambda: self._servers_in_use() | {s.identity for s in extra_servers()}
+        )
+        self.resources = Resources(pool, policy, partial(would_go_live, registry))
         self.compiler = Compiler(registry.snapshot, models, self.resources)
         self._lock = asyncio.Lock()
         self._told_errors = errors_in(registry.diagnostics())
@@ -95,8 +109,13 @@ class LiveCards:
         card, before = entry.card, self.registry.snapshot.entries.get(entry.name)
         try:
             if entry.code and (before is None or _code_of(before) != _code_of(entry)):
-                await self.compiler.functions(entry)
-            if before and isinstance(card, ModelCard) and card.model not in (None, getattr(before.card, "model", None)):
+                await load_code(entry, self.resources.code, hooks=self.resources.policy.hooks)
+            if (
+                before
+                and not entry.foreign
+                and isinstance(card, ModelCard)
+                and card.model not in (None, getattr(before.card, "model", None))
+            ):
                 entry.variables.require(card.model)
                 self.compiler.models.name_for(card.model)
         except CardError as error:

@@ -1,18 +1,22 @@
 import asyncio
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from cuecard.app.live import LiveCards
-from cuecard.app.session import Input, Reply, Session
+from cuecard.app.session import Input, Session
+from cuecard.app.turn import Reply
 from cuecard.cards.models import FunctionTool
+from cuecard.cards.servers import Server
+from cuecard.cards.tooling import RULE
 from cuecard.concurrency import cancelled
-from cuecard.diagnostics import Diagnostic, errors_in
+from cuecard.diagnostics import Diagnostic, did_you_mean, errors_in
 from cuecard.engine.compiler import Compiler
 from cuecard.engine.context import Ask
+from cuecard.engine.toolkit import Extras, Policy
 from cuecard.errors import CardError
 from cuecard.events import Event, Listener, Reloaded
 from cuecard.journal.store import Journal
@@ -44,19 +48,30 @@ class Runtime:
         env: str | Path | None = None,
         noenv: bool = False,
         config: str | Path | None = None,
+        servers: Sequence[str | Server] = (),
+        mcp_config: Sequence[str | Path] = (),
+        shell: bool = False,
+        allow: Sequence[str] = (),
+        tools: Sequence[str] | None = None,
+        exclude_tools: Sequence[str] = (),
+        hooks: bool = True,
         ask: Ask | None = None,
         worker: Model | None = None,
     ) -> None:
         """Loads the cards. A broken one is left out and shows in `diagnostics`; a broken config raises CardError."""
         layout = find_layout(Path(os.path.abspath(workspace or "")), env, config, use_home=not noenv)
-        registry = Registry(layout, agent_cards, card_tools)
+        registry = Registry(layout, agent_cards, card_tools, mcp_config)
         unusable = [*registry.discovery.problems, *registry.config_errors]
         if model and not base_url:
             unusable += errors_in(check_model(model, None, None))
+        unusable += _usage_errors(allow, [each for each in servers if isinstance(each, str)], registry.settings.servers)
         if unusable:
             raise CardError(*dict.fromkeys((*unusable, *errors_in(registry.diagnostics()))))
-        self.live = LiveCards(registry, ModelChoice(registry.settings, model, base_url), self.emit, self._rename)
-        self.functions = tuple(FunctionTool(function=function) for function in function_tools)
+        policy = Policy(tuple(allow), None if tools is None else tuple(tools), tuple(exclude_tools), hooks)
+        models = ModelChoice(registry.settings, model, base_url)
+        self.live = LiveCards(registry, models, policy, self.emit, self._rename, self._extra_servers)
+        self._extras = Extras(functions=tuple(FunctionTool(function=each) for each in function_tools), shell=shell)
+        self._servers = servers
         self.models: Model = ModelRouter(worker)
         self.ask, self.watch = ask, watch
         self._agent = agent
@@ -76,6 +91,7 @@ class Runtime:
                 await cancelled(self._watching)
             for session in list(self._sessions):
                 await session.cancel()
+            await self.live.resources.lifecycles.close()
         finally:
             await asyncio.gather(self.live.resources.servers.close(), self.models.close())
             if self._journal:
@@ -91,6 +107,13 @@ class Runtime:
         return self.live.registry.diagnostics()
 
     @property
+    def extras(self) -> Extras:
+        """What the start agent has besides its card."""
+        known = self.snapshot.settings.servers
+        servers = [known.get(each) if isinstance(each, str) else each for each in self._servers]
+        return replace(self._extras, tool_cards=self.snapshot.tool_cards, servers={s.label: s for s in servers if s})
+
+    @property
     def journal(self) -> Journal:
         if self._journal is None:
             home = self.snapshot.layout.home
@@ -104,11 +127,13 @@ class Runtime:
         self._sessions.add(session)
         return session
 
-    async def run(self, agent: str | None, message: Input, *, attachments: Sequence[str | Path] = ()) -> Reply:
+    async def run(
+        self, agent: str | None, message: Input, *, attachments: Sequence[str | Path] = (), output: Any = None
+    ) -> Reply:
         """One turn in a fresh conversation."""
         if self.watch:  # The agent may be one that was only just saved.
             await self.live.catch_up()
-        return await self.session(agent).send(message, attachments=attachments)
+        return await self.session(agent).send(message, attachments=attachments, output=output)
 
     async def reload(self) -> Reloaded:
         """Read the files again. What would break the cards is held back, and the report says why."""
@@ -135,3 +160,19 @@ class Runtime:
         self._agent = new if self._agent == old else self._agent
         for session in self._sessions:
             session.follow_rename(old, new)
+
+    def _extra_servers(self) -> list[Server]:
+        return [
+            *self.extras.servers.values(),
+            *(each for session in self._sessions for each in session.servers.values()),
+        ]
+
+
+def _usage_errors(allow: Sequence[str], servers: Sequence[str], known: Collection[str]) -> Iterator[Diagnostic]:
+    for rule in allow:
+        if not RULE.fullmatch(rule):
+            yield Diagnostic("bad-value", f"`{rule}` is not a permission rule", None, "write `tool` or `tool(pattern)`")
+    for name in servers:
+        if name not in known:
+            help = did_you_mean(name, known, "define it under `mcp.servers` in the config, or in `.mcp.json`")
+            yield Diagnostic("unknown-server", f"no MCP server is named `{name}`", None, help)

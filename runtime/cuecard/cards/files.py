@@ -6,6 +6,7 @@ import stat
 import time
 from bisect import bisect_right
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ _EXCERPT_MARGIN = 80
 # Timestamps are coarse, so two saves this close together can look like one.
 _CLOCK_TICK_NS = 2 * 10**9
 _KEY_AND_VALUE = re.compile(r"""([\w-]+)["']?\s*[:=]\s+(?!["']?\$\{)([^,}]+)""")
+_FOLDER = ("unreadable-file", "is a folder")
 
 _Stamp = tuple[int, int, int, int] | None
 
@@ -36,6 +38,15 @@ class File:
     @property
     def missing(self) -> bool:
         return self.problem is not None and self.problem[0] == "missing-file"
+
+    @property
+    def is_folder(self) -> bool:
+        return self.problem == _FOLDER
+
+    @property
+    def names(self) -> list[str]:
+        """What a folder holds."""
+        return [os.fsdecode(name) for name in self.content.split(b"/") if name] if self.is_folder else []
 
     @property
     def holds_secrets(self) -> bool:
@@ -172,6 +183,9 @@ def _content(path: Path, stamp: _Stamp, limit: int = MAX_FILE_BYTES) -> File:
     if stamp is None:
         return File(path, problem=("missing-file", "does not exist"))
     _, _, size, mode = stamp
+    if stat.S_ISDIR(mode):
+        with suppress(OSError):
+            return File(path, b"/".join(sorted(name for name in os.listdir(bytes(path)) if name[:1] != b".")), _FOLDER)
     if not stat.S_ISREG(mode):
         return File(path, problem=("unreadable-file", "is not a regular file"))
     if size > limit:

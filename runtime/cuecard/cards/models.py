@@ -1,16 +1,18 @@
 """Agent cards, and the fields that every type of card has."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from cuecard.cards.contracts import Budget, Guardrails
 from cuecard.cards.fields import AnyCase, CardName, Data, Fields, Many, Text, about, invalid
-from cuecard.cards.json_schema import ArgumentSchema
+from cuecard.cards.json_schema import ArgumentSchema, JsonSchema
 from cuecard.cards.request_params import RequestParams
 from cuecard.cards.servers import ServerList
-from cuecard.cards.tooling import BuiltinName, CommandHooks, Permissions
+from cuecard.cards.tooling import BuiltinName, CodeSpec, CommandHooks, Permissions
 
 
 class Reference(NamedTuple):
@@ -20,14 +22,7 @@ class Reference(NamedTuple):
     at: tuple[str | int, ...]
 
 
-def _code_spec(spec: str) -> str:
-    path, _, function = spec.rpartition(":")
-    if not path.lower().endswith(".py") or not function.isidentifier():
-        raise invalid(f"`{spec}` does not name a function in a Python file", "write `file.py:function`")
-    return spec
-
-
-CodeSpec = Annotated[Text, AfterValidator(_code_spec)]
+_SUBAGENTS_LINE = re.compile(r"(?m)^[ \t]*(?:<!--[ \t]*)?fast-agent-subagents[ \t]*(?:-->)?$")
 ToolEvent = Literal["before_llm_call", "after_llm_call", "before_tool_call", "after_tool_call", "after_turn_complete"]
 
 
@@ -72,6 +67,9 @@ class Card(Fields):
     tool_only: bool = about("Never start with this card unless `--agent` names it.", False)
     tool_input_schema: ArgumentSchema | None = about("The card's arguments as a tool. By default one `message`.")
     messages: Many[Text] = about("History files that open every conversation, relative to the card.", ())
+    output_schema: JsonSchema | None = about("The answer must be JSON of this shape.")
+    guardrails: Guardrails | None = about("Checks on the input, the answer and tool calls.")
+    budget: Budget | None = about("The most that one run may use, with all that it calls.")
     schema_version: int = about("Version of the card format.", 1)
 
     @model_validator(mode="after")
@@ -81,9 +79,27 @@ class Card(Fields):
             raise invalid(message, "remove one of the two", "default", code="conflicting-fields")
         return self
 
-    def members(self) -> Iterator[Reference]:
-        """The other cards that this one runs."""
+    @property
+    def keeps_history(self) -> bool:
+        return True
+
+    def calls(self) -> Iterator[Reference]:
+        """The cards that do a part of this one's work."""
         return iter(())
+
+    def members(self) -> Iterator[Reference]:
+        """Every card that this one runs and waits for."""
+        yield from self.calls()
+        yield from self._in_guardrails("judge")
+
+    def code(self) -> Iterator[Reference]:
+        """Every `file.py:function` that it names."""
+        return self._in_guardrails("function")
+
+    def _in_guardrails(self, field: str) -> Iterator[Reference]:
+        for stage, index, guardrail in self.guardrails.all() if self.guardrails else ():
+            if name := getattr(guardrail, field):
+                yield Reference(name, ("guardrails", stage, index, field))
 
     def names_in(self, *fields: str) -> Iterator[Reference]:
         for field in fields:
@@ -120,18 +136,32 @@ class ServerCard(ModelCard):
     prompts: dict[str, Many[str]] = about("For each server, globs of the prompts to offer.", {})
 
 
-class AgentCard(ServerCard):
+class EquippedCard(ServerCard):
+    """A card that can have tools of every kind."""
+
+    function_tools: Many[FunctionTool] = about("Python functions to offer as tools.", ())
+    shell: bool = about("Offer the shell and file tools.", False)
+    builtin_tools: Many[BuiltinName] = about("Single built-in tools to offer.", ())
+    permissions: Permissions | None = about("Which tool calls run, ask first, or are refused.")
+    hooks: CommandHooks | None = about("Commands to run around the steps of a turn.")
+    cwd: Text | None = about("The folder for the shell and file tools.")
+
+    def code(self) -> Iterator[Reference]:
+        yield from super().code()
+        for index, tool in enumerate(self.function_tools):
+            if tool.entrypoint:
+                yield Reference(tool.entrypoint, ("function_tools", index, "entrypoint"))
+
+
+class AgentCard(EquippedCard):
     """A model with an instruction and tools."""
 
-    without_effect = frozenset(
-        (
-            *("tool_hooks", "lifecycle_hooks", "trim_tool_history", "shell", "cwd"),
-            *("skills", "subagents", "subagent_model", "harness_tools", "commands", "variables"),
-        )
-    )
+    without_effect = frozenset(("harness_tools", "commands"))
 
     type: Literal["agent", "smart"] = about("The kind of card.", "agent")
     agents: Many[CardName] = about("Cards that this one may call as tools.", ())
+    handoffs: Many[CardName] = about("Cards that this one may pass the conversation to.", ())
+    timeout_sec: float | None = about("Seconds that one run of this agent may take.", gt=0)
     history_source: Annotated[Literal["none", "messages", "child", "orchestrator"], AnyCase] = about(
         "What a called child remembers: nothing, its `messages` files, its own history, or this card's.", "none"
     )
@@ -141,23 +171,31 @@ class AgentCard(ServerCard):
     max_parallel: int = about("Most children running at once. Further calls wait.", 64, gt=0)
     child_timeout_sec: float | None = about("Seconds that one call of a child may take.", gt=0)
     max_display_instances: int = about("Most running calls shown at once.", 20, gt=0)
-    function_tools: Many[FunctionTool] = about("Python functions to offer as tools.", ())
     tool_hooks: dict[ToolEvent, CodeSpec] = about("Python functions to call around the steps of a turn.", {})
     lifecycle_hooks: dict[Literal["on_start", "on_shutdown"], CodeSpec] = about(
         "Python functions to call when the agent starts and ends.", {}
     )
     trim_tool_history: bool = about("Keep only the last tool call of each finished turn.", False)
-    shell: bool = about("Offer the shell and file tools.", False)
-    builtin_tools: Many[BuiltinName] = about("Single built-in tools to offer.", ())
-    permissions: Permissions | None = about("Which tool calls run, ask first, or are refused.")
-    hooks: CommandHooks | None = about("Commands to run around the steps of a turn.")
-    cwd: Text | None = about("The folder for the shell and file tools.")
     skills: Many[Text] | None = about("Folders of skills. `[]` is none.")
-    subagents: bool = about("Offer a tool that starts a one-shot helper.", False)
+    subagents: bool | None = about("Offer the `subagent` tool. By default only a `smart` card has it.")
     subagent_model: Text | None = about("The model of those helpers.")
     harness_tools: bool = about("Offer tools for slash commands and resources.", False)
     commands: Data | None = about("Slash commands, by name.")
-    variables: Any = about("Values that a caller fills in.")
+    variables: Any = about("For `cuecard run`: the names that `--var` sets, with their defaults.")
 
-    def members(self) -> Iterator[Reference]:
+    @property
+    def keeps_history(self) -> bool:
+        return self.use_history
+
+    @property
+    def wants_subagent(self) -> bool:
+        by_default = self.type == "smart" or bool(_SUBAGENTS_LINE.search(self.instruction or ""))
+        return not self.tool_only and (by_default if self.subagents is None else self.subagents)
+
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("agents")
+
+    def code(self) -> Iterator[Reference]:
+        yield from super().code()
+        for field in ("tool_hooks", "lifecycle_hooks"):
+            yield from (Reference(name, (field, event)) for event, name in getattr(self, field).items())

@@ -4,6 +4,7 @@ from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
 from cuecard.cards.fields import AnyCase, Data, Fields, Many, Text, about
+from cuecard.cards.json_schema import JsonSchema
 
 
 def _with_camel_case(schema: dict[str, Any]) -> None:
@@ -14,7 +15,7 @@ class RequestParams(Fields):
     """How an agent calls its model. Each key may also be written in camelCase."""
 
     model_config = ConfigDict(json_schema_extra=_with_camel_case)
-    without_effect = frozenset(("structured_schema", "structured_tool_policy", "system_prompt", "use_history"))
+    without_effect = frozenset(("structured_tool_policy", "system_prompt", "use_history"))
     nullable = frozenset(("streaming_timeout",))
 
     max_tokens: int | None = about("Most tokens in one reply.", gt=0)
@@ -39,7 +40,7 @@ class RequestParams(Fields):
     streaming_timeout: float | None = about("Seconds of silence after which a reply fails; null is off.", 300, gt=0)
     prompt_caching: bool = about("Mark the prompt for caching where the provider needs that.", True)
     mcp_metadata: Data | None = about("Sent as `_meta` with each MCP tool call.")
-    structured_schema: Data | None = about("A JSON Schema for the answer.")
+    structured_schema: JsonSchema | None = about("Another place for the card's `output_schema`.")
     structured_tool_policy: Text | None = about("How tools and a structured answer are combined.")
     system_prompt: str | None = about("Overridden by the card's instruction.")
     use_history: bool | None = about("Overridden by the card's `use_history`.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from cuecard.cards.fields import AnyCase, CardName, Data, Many, Text, about, invalid, required
+from cuecard.cards.graph import GraphCard
 from cuecard.cards.models import AgentCard, Card, ModelCard, Reference, ServerCard
 
 
@@ -23,7 +24,7 @@ class ChainCard(Card):
     sequence: Many[CardName] = required("The cards, in order.", min_length=1)
     cumulative: bool = about("Give each card every earlier reply, not only the last.", False)
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("sequence")
 
 
@@ -35,7 +36,7 @@ class ParallelCard(Card):
     fan_in: CardName | None = about("The card that combines their replies.")
     include_request: bool = about("Show `fan_in` the input too.", True)
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("fan_out", "fan_in")
 
 
@@ -49,7 +50,7 @@ class EvaluatorOptimizerCard(Card):
     max_refinements: int = about("Most drafts after the first.", 3, ge=0)
     refinement_instruction: Text | None = about("Advice for both cards.")
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("generator", "evaluator")
 
 
@@ -60,7 +61,7 @@ class RouterCard(ServerCard):
     agents: Many[CardName] = required("The cards to choose from.", min_length=1)
     use_history: bool = about("Remember earlier turns.", False)
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("agents")
 
 
@@ -69,11 +70,13 @@ class PlannerCard(ModelCard):
 
     type: Literal["orchestrator", "iterative_planner"] = about("The kind of card.", "orchestrator")
     agents: Many[CardName] = required("The cards that do the tasks.", min_length=1)
-    plan_type: Annotated[Literal["full", "iterative"], AnyCase] | None = about("Plan once, or step by step.")
-    plan_iterations: int | None = about("Most steps.")
+    plan_type: Annotated[Literal["full", "iterative"], AnyCase] | None = about(
+        "Plan once, as an orchestrator does by default, or step by step."
+    )
+    plan_iterations: int | None = about("Most steps: by default 5 for an orchestrator, else 50.")
     use_history: bool = about("Remember earlier turns.", False)
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("agents")
 
 
@@ -96,7 +99,7 @@ class MakerCard(Card):
             raise invalid(message, "lower `k`, or raise `max_samples`", "k", code="conflicting-fields")
         return self
 
-    def members(self) -> Iterator[Reference]:
+    def calls(self) -> Iterator[Reference]:
         return self.names_in("worker")
 
 
@@ -125,5 +128,6 @@ CARD_TYPES: dict[str, type[Card]] = {
     "orchestrator": PlannerCard,
     "iterative_planner": PlannerCard,
     "MAKER": MakerCard,
+    "graph": GraphCard,
     "a2a": RemoteCard,
 }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cuecard.cli.options import AgentCards, CardTools, ConfigPath, Env, NoEnv, Paths, Where
+from cuecard.cli.options import AgentCards, CardTools, ConfigPath, Env, McpConfig, NoEnv, Paths, Where
 from cuecard.diagnostics import Diagnostic, counted, errors_in, printable, short_path
 from cuecard.errors import CardError
 from cuecard.terminal.output import report, write_parts
@@ -31,12 +31,13 @@ def check(
     env: Env = None,
     noenv: NoEnv = False,
     config: ConfigPath = None,
+    mcp_config: McpConfig = None,
     format: Annotated[Format, typer.Option("--format", help="How to print the result.")] = Format.TEXT,
     watch: Annotated[bool, typer.Option("--watch", help="Check again on every save.")] = False,
 ) -> None:
     """Report every mistake in the cards and the config. Runs no card code and uses no network."""
     try:
-        registry = Where(agent_cards, card_tools, env, config, noenv).including(paths).registry()
+        registry = Where(agent_cards, card_tools, env, config, noenv, mcp_config).including(paths).registry()
     except CardError as refusal:
         _print(format, [], refusal.diagnostics)
         raise typer.Exit(1) from None

@@ -4,50 +4,59 @@ from typing import Annotated
 
 import typer
 
-from cuecard.cli.options import AgentCards, CardTools, ConfigPath, Env, ModelOption, NoEnv, Where, complete_agent
+from cuecard.cli import launch, options
+from cuecard.models.worker import warm_worker
 
 
 def go(
-    agent_cards: AgentCards = None,
-    card_tools: CardTools = None,
+    agent_cards: options.AgentCards = None,
+    card_tools: options.CardTools = None,
     agent: Annotated[
-        str | None, typer.Option("--agent", help="The card to talk to.", autocompletion=complete_agent)
+        str | None, typer.Option("--agent", help="The card to talk to.", autocompletion=options.complete_agent)
     ] = None,
-    message: Annotated[str | None, typer.Option("-m", "--message", help="Send this, print the answer, exit.")] = None,
+    message: launch.Message = None,
     prompt_file: Annotated[
         Path | None, typer.Option("-p", "--prompt-file", help="The same, from a text or history file.")
     ] = None,
-    attach: Annotated[
-        list[Path] | None, typer.Option("-a", "--attach", help="A text file, image or PDF to send too; repeatable.")
-    ] = None,
-    model: ModelOption = None,
-    base_url: Annotated[str | None, typer.Option("--base-url", help="The address of the model's API.")] = None,
-    quiet: Annotated[bool, typer.Option("-q", "--quiet", help="Print only the answer, and errors.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print events as JSON Lines instead.")] = False,
-    timeout: Annotated[
-        float | None, typer.Option("-t", "--timeout", min=0, help="Give up on a one-shot run after these seconds.")
-    ] = None,
+    attach: launch.Attach = None,
+    model: options.ModelOption = None,
+    base_url: launch.BaseUrl = None,
+    quiet: launch.Quiet = False,
+    as_json: launch.AsJson = False,
+    json_schema: launch.SchemaFile = None,
+    timeout: launch.Timeout = None,
     watch: Annotated[
         bool | None, typer.Option("--watch/--no-watch", help="Make saved edits live. [default: on in the chat]")
     ] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Reload only on /reload, unless --watch is given.")] = False,
-    env: Env = None,
-    noenv: NoEnv = False,
-    config: ConfigPath = None,
+    shell: launch.Shell = False,
+    allow: launch.Allow = None,
+    tools: launch.Tools = None,
+    exclude_tools: launch.ExcludeTools = None,
+    no_hooks: launch.NoHooks = False,
+    servers: launch.Servers = None,
+    urls: launch.Urls = None,
+    auth: launch.Auth = None,
+    npx: launch.Npx = None,
+    uvx: launch.Uvx = None,
+    stdio: launch.Stdio = None,
+    mcp_config: options.McpConfig = None,
+    env: options.Env = None,
+    noenv: options.NoEnv = False,
+    config: options.ConfigPath = None,
 ) -> None:
     """Chat with an agent, or send it one message: with -m, -p or piped input."""
-    where = Where(agent_cards, card_tools, env, config, noenv)
+    where = options.Where(agent_cards, card_tools, env, config, noenv)
     if message is not None and prompt_file:
         raise typer.BadParameter("-m and -p cannot be used together")
     chatting = message is None and not prompt_file and sys.stdin is not None and sys.stdin.isatty()
-    if chatting and (as_json or timeout is not None):
-        raise typer.BadParameter("--json and --timeout need a message: -m, -p or piped input")
+    if chatting and (as_json or json_schema or timeout is not None):
+        raise typer.BadParameter("--json, --json-schema and --timeout need a message: -m, -p or piped input")
+
+    worker = warm_worker(model)  # First, so that it gets ready while the rest is imported.
 
     from cuecard.app import Runtime
     from cuecard.cli import one_shot, running
-    from cuecard.diagnostics import errors_in
-    from cuecard.terminal.cards import worth_saying
-    from cuecard.terminal.output import report
 
     runtime = Runtime(
         where.agent_cards,
@@ -59,6 +68,10 @@ def go(
         env=env,
         noenv=noenv,
         config=config,
+        servers=[*launch.names(servers), *launch.servers_from(urls, auth, npx, uvx, stdio)],
+        mcp_config=mcp_config or (),
+        worker=worker,
+        **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
     )
     attachments = [str(path) for path in attach or ()]
     if chatting:
@@ -66,8 +79,6 @@ def go(
 
         running.run(runtime, lambda: chat(runtime, attachments))
         return
-    session = runtime.session()
-    report(errors_in(runtime.diagnostics) if quiet else worth_saying(runtime, session.agent), sys.stderr)
+    session, schema = runtime.session(), launch.read_schema(json_schema)
     messages = one_shot.read_input(message, prompt_file, has_attachments=bool(attach))
-    style: one_shot.Style = "json" if as_json else "quiet" if quiet else "progress"
-    running.run(runtime, lambda: one_shot.answer(runtime, session, messages, attachments, style, timeout))
+    one_shot.OneShot(runtime, session, quiet, as_json, timeout).run(messages, attachments, schema)

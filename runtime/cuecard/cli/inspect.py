@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from cuecard.cli.check import summary_of
-from cuecard.cli.options import AgentCards, CardTools, ConfigPath, Env, ModelOption, NoEnv, Paths, Where, complete_agent
+from cuecard.cli.options import (
+    AgentCards,
+    CardTools,
+    ConfigPath,
+    Env,
+    McpConfig,
+    ModelOption,
+    NoEnv,
+    Paths,
+    Where,
+    complete_agent,
+)
 from cuecard.diagnostics import errors_in
 from cuecard.terminal.output import report, write_parts
 
@@ -19,12 +30,13 @@ def list_cards(
     env: Env = None,
     noenv: NoEnv = False,
     config: ConfigPath = None,
+    mcp_config: McpConfig = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list.")] = False,
 ) -> None:
     """List the cards, and draw which one calls which."""
     from cuecard.terminal.cards import card_table, card_tree
 
-    registry = Where(agent_cards, card_tools, env, config, noenv).including(paths).registry()
+    registry = Where(agent_cards, card_tools, env, config, noenv, mcp_config).including(paths).registry()
     snapshot = registry.snapshot
     report(errors := errors_in(registry.diagnostics()), sys.stderr)
     if as_json:
@@ -44,13 +56,14 @@ def show(
     env: Env = None,
     noenv: NoEnv = False,
     config: ConfigPath = None,
+    mcp_config: McpConfig = None,
 ) -> None:
     """Print one card's final prompt, model and tools."""
     from cuecard.errors import CardError
     from cuecard.project.endpoints import ModelChoice
     from cuecard.terminal.cards import card_details
 
-    registry = Where(agent_cards, card_tools, env, config, noenv).registry()
+    registry = Where(agent_cards, card_tools, env, config, noenv, mcp_config).registry()
     if errors := [*registry.discovery.problems, *registry.config_errors]:
         raise CardError(*errors)
     snapshot = registry.snapshot

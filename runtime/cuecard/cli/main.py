@@ -4,7 +4,8 @@ import sys
 import typer
 
 from cuecard import __version__
-from cuecard.cli import check, go, init, inspect
+from cuecard.cli import check, go, graph, init, inspect, worker
+from cuecard.cli.run import run as run_card
 from cuecard.errors import CuecardError
 from cuecard.terminal.output import complain
 
@@ -20,10 +21,13 @@ app = typer.Typer(
     epilog="Add --debug to any command to see the traceback of a failure.",
 )
 app.command()(go.go)
+app.command("run")(run_card)
 app.command()(check.check)
 app.command("list")(inspect.list_cards)
 app.command()(inspect.show)
+app.command()(graph.graph)
 app.command()(init.init)
+app.add_typer(worker.app, name="worker")
 
 
 @app.callback(invoke_without_command=True)
@@ -39,6 +43,9 @@ def run(arguments: list[str]) -> int:
     arguments = [each for each in arguments if each != "--debug"]
     if arguments and arguments[0].startswith("-") and arguments[0] not in _OWN_OPTIONS:
         arguments.insert(0, "go")
+    while flag := next((each for each in arguments[:-1] if each.startswith("--args:")), None):  # mcphost's `--var`.
+        at = arguments.index(flag)
+        arguments[at : at + 2] = ["--var", f"{flag.removeprefix('--args:')}={arguments[at + 1]}"]
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

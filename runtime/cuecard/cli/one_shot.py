@@ -3,24 +3,27 @@
 import asyncio
 import os
 import select
+import signal
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TextIO
+from typing import TextIO
 
 from cuecard.app import Runtime, Session
 from cuecard.cards.files import Files, Inputs, absolute
 from cuecard.cards.history import parse_history
-from cuecard.diagnostics import Diagnostic, printable
+from cuecard.cli import running
+from cuecard.diagnostics import Diagnostic, errors_in, printable
 from cuecard.errors import CardError, LimitError
+from cuecard.events import Event, Listener
 from cuecard.messages import Message, well_formed
 from cuecard.terminal.asking import ask_on_terminal
-from cuecard.terminal.output import write_parts
+from cuecard.terminal.cards import worth_saying
+from cuecard.terminal.output import report, write_parts
 from cuecard.terminal.progress import log_progress, log_trouble
-
-Style = Literal["progress", "quiet", "json"]
 
 MAX_PIPED_BYTES = 32 * 2**20
 # With -m, stdin may be a pipe that was only inherited and that no one will ever close.
@@ -32,13 +35,16 @@ def read_input(message: str | None, prompt_file: Path | None, *, has_attachments
         inputs = Inputs(Files())
         messages = parse_history(inputs.read(absolute(prompt_file, Path.cwd())), inputs)
     else:
-        piped = _piped() if message is None or _input_is_coming() else ""
-        messages = [Message("user", well_formed("\n\n".join(filter(None, (message, piped.strip("\n"))))))]
+        messages = [Message("user", _piped() if message is None else with_piped(message))]
     if not has_attachments and not any(each.text.strip() or each.attachments for each in messages):
         raise CardError(
             Diagnostic("no-input", "the message is empty", None, "pass -m TEXT or -p FILE, or pipe text in")
         )
     return messages or [Message("user")]
+
+
+def with_piped(message: str) -> str:
+    return well_formed("\n\n".join(filter(None, (message, _piped() if _input_is_coming() else ""))))
 
 
 def _input_is_coming() -> bool:
@@ -47,7 +53,7 @@ def _input_is_coming() -> bool:
         return False
     if select.select([sys.stdin], [], [], _PIPE_PATIENCE_SECONDS)[0]:
         return True
-    text = f": nothing came on stdin in {_PIPE_PATIENCE_SECONDS}s, so only -m is sent; without -m it waits for ever"
+    text = f": nothing came on stdin in {_PIPE_PATIENCE_SECONDS}s, so it is not read; `go -p -` waits for it"
     write_parts([("warning", "warning"), (text, "text")], sys.stderr)
     return False
 
@@ -59,49 +65,49 @@ def _piped() -> str:
             Diagnostic("bad-input", "the piped input is larger than the limit of 32 MiB", None, "send less")
         )
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return content.decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
     except UnicodeDecodeError:
         help = "convert it, or pass an image or PDF with --attach"
         raise CardError(Diagnostic("bad-input", "the piped input is not UTF-8 text", None, help)) from None
 
 
-async def answer(
-    runtime: Runtime,
-    session: Session,
-    messages: list[Message],
-    attachments: list[str],
-    style: Style,
-    timeout: float | None,
-) -> None:
-    with _own_stdout() as stdout:
-        runtime.subscribe(log_progress if style == "progress" else log_trouble)
+@dataclass(frozen=True)
+class OneShot:
+    runtime: Runtime
+    session: Session
+    quiet: bool
+    as_json: bool
+    timeout: float | None
+
+    def run(self, messages: list[Message], attachments: list[str], schema: object) -> None:
+        runtime = self.runtime
+        report(errors_in(runtime.diagnostics) if self.quiet else worth_saying(runtime, self.session.agent), sys.stderr)
+        runtime.subscribe(log_trouble if self.quiet or self.as_json else log_progress)
         if sys.stdin and sys.stdin.isatty():
             runtime.ask = ask_on_terminal
+        with _own_stdout() as stdout:
+            running.run(runtime, lambda: self._answer(messages, attachments, schema, stdout))
+
+    async def _answer(self, messages: list[Message], attachments: list[str], schema: object, stdout: TextIO) -> None:
+        if self.as_json:
+            self.runtime.subscribe(_event_printer(stdout))
         try:
-            async with asyncio.timeout(timeout):
-                if style == "json":
-                    await _print_events(runtime, session, messages, attachments, stdout)
-                else:
-                    text = (await session.send(messages, attachments=attachments)).text
-                    print(printable(text) if stdout.isatty() else text, file=stdout)
+            async with asyncio.timeout(self.timeout):
+                reply = await self.session.send(messages, attachments=attachments, output=schema)
         except TimeoutError:
-            raise LimitError(f"the run timed out after {timeout:g}s (`--timeout`)") from None
+            raise LimitError(f"the run timed out after {self.timeout:g}s (`--timeout`)") from None
+        if not self.as_json:
+            print(printable(reply.text) if stdout.isatty() else reply.text, file=stdout, flush=True)
 
 
-async def _print_events(
-    runtime: Runtime, session: Session, messages: list[Message], attachments: list[str], stdout: TextIO
-) -> None:
-    task = asyncio.current_task()
-    assert task
-
-    def write(line: str) -> None:
+def _event_printer(stdout: TextIO) -> Listener:
+    def write(event: Event) -> None:
         try:
-            print(line, file=stdout, flush=True)
+            print(event.to_json(), file=stdout, flush=True)
         except BrokenPipeError:  # The reader has gone, so no one wants the answer.
-            task.cancel()
+            signal.raise_signal(signal.SIGHUP)
 
-    runtime.subscribe(lambda event: write(event.to_json()))
-    await session.send(messages, attachments=attachments)
+    return write
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -49,6 +49,9 @@ NoEnv = Annotated[
     bool, typer.Option("--noenv", "--no-env", "--no-home", help="Use no environment folder, and store nothing.")
 ]
 ConfigPath = Annotated[Path | None, typer.Option("-c", "--config-path", "--config", help="The config file.")]
+McpConfig = Annotated[
+    list[Path] | None, typer.Option("--mcp-config", help="Another program's file of MCP servers, for cards to name.")
+]
 ModelOption = Annotated[
     str | None, typer.Option("--model", help="The model of cards that name none, such as sonnet or generic.llama3.2.")
 ]
@@ -63,6 +66,7 @@ class Where:
     env: Path | None
     config: Path | None
     noenv: bool = False
+    mcp_configs: list[Path] | None = None
 
     def __post_init__(self) -> None:
         if self.noenv and self.env:
@@ -79,11 +83,11 @@ class Where:
             )
             agents += own_agents if own_agents or own_tools else [path]
             tools += own_tools
-        return Where(agents or None, tools or None, self.env, self.config, self.noenv)
+        return replace(self, agent_cards=agents or None, card_tools=tools or None)
 
     def registry(self) -> "Registry":
         from cuecard.project.settings import find_layout
         from cuecard.registry.registry import Registry
 
         layout = find_layout(Path(os.getcwd()), self.env, self.config, use_home=not self.noenv)
-        return Registry(layout, self.agent_cards, self.card_tools)
+        return Registry(layout, self.agent_cards, self.card_tools, self.mcp_configs or ())

@@ -3,20 +3,17 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from cuecard.cards.json_schema import violations
 from cuecard.cards.models import AgentCard, ModelCard
 from cuecard.engine.context import Context, Runnable
-from cuecard.engine.conversation import Conversation
 from cuecard.errors import CardError, RunError, ToolError
 from cuecard.messages import Message, well_formed
 from cuecard.registry.entry import Entry
 from cuecard.tools.tool import Arguments, Output, Tool
 
 PREFIX = "agent__"
-MAX_DEPTH = 8
 MAX_DELEGATIONS = 2_000
 
 _MESSAGE_SCHEMA = {
@@ -40,23 +37,12 @@ def child_tool(
         arguments = dict(arguments)
         mode = arguments.pop("response_mode", None) if selectable else None
         message = Message("user", well_formed(_rendered(arguments, child)))
-        _count_delegation(child.name, context)
-        async with slots:
-            conversation = Conversation(_seed(parent, child, context))
-            own = Context(context.turn, child.name, context.path, conversation, context.depth + 1)
-            own = replace(own, tool_result_mode=mode if mode in ("postprocess", "passthrough") else None)
-            try:
-                async with asyncio.timeout(parent.child_timeout_sec):
-                    reply = await (await compiled(child.name))([message], own)
-            except TimeoutError:
-                limit = f"{parent.child_timeout_sec:g}s (`child_timeout_sec`)"
-                raise ToolError(f"`{child.name}` timed out after {limit}") from None
-            except (RunError, CardError) as error:
-                raise ToolError(f"`{child.name}` failed: {error}") from error
-        if not reply.text.strip() and not reply.attachments:
-            raise ToolError(f"`{child.name}` ended without an answer")
+        mode = mode if mode in ("postprocess", "passthrough") else None
+        own = context.child(child.name, _seed(parent, child, context), tool_result_mode=mode)
+        reply = await delegate(lambda: compiled(child.name), [message], own, parent, slots)
+        conversation, memory = own.conversation, context.turn.memory
         if parent.history_merge_target == "child":
-            context.turn.memory.add(child.name, conversation.new)
+            memory[child.name] = (*memory.get(child.name, ()), *conversation.new)
         elif parent.history_merge_target == "orchestrator":
             context.conversation.merged += conversation.new
         return Output(reply.text, reply.attachments)
@@ -65,6 +51,30 @@ def child_tool(
     if selectable:
         schema = schema | {"properties": schema.get("properties", {}) | {"response_mode": _RESPONSE_MODE}}
     return Tool(PREFIX + child.name, child.description, schema, call)
+
+
+async def delegate(
+    compiled: Callable[[], Awaitable[Runnable]],
+    messages: Sequence[Message],
+    context: Context,
+    parent: AgentCard,
+    slots: asyncio.Semaphore,
+) -> Message:
+    """Runs a child within its parent's limits. Whatever goes wrong is a ToolError that names it."""
+    name = context.agent
+    context.turn.counts["agent calls"] += 1
+    if context.turn.counts["agent calls"] > MAX_DELEGATIONS:
+        raise ToolError(f"`{name}` was not called: the turn is at its limit of {MAX_DELEGATIONS:,} agent calls")
+    try:
+        async with slots, asyncio.timeout(parent.child_timeout_sec):
+            reply = await (await compiled())(messages, context)
+    except TimeoutError:
+        raise ToolError(f"`{name}` timed out after {parent.child_timeout_sec:g}s (`child_timeout_sec`)") from None
+    except (RunError, CardError) as error:
+        raise ToolError(f"`{name}` failed: {error}") from error
+    if not reply.text.strip() and not reply.attachments:
+        raise ToolError(f"`{name}` ended without an answer")
+    return reply
 
 
 def _rendered(arguments: dict[str, Any], child: Entry) -> str:
@@ -81,14 +91,6 @@ def _rendered(arguments: dict[str, Any], child: Entry) -> str:
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False)
 
 
-def _count_delegation(name: str, context: Context) -> None:
-    if context.depth >= MAX_DEPTH:
-        raise ToolError(f"`{name}` was not called: agents are at the depth limit of {MAX_DEPTH}")
-    if context.turn.delegations >= MAX_DELEGATIONS:
-        raise ToolError(f"`{name}` was not called: the turn is at its limit of {MAX_DELEGATIONS:,} agent calls")
-    context.turn.delegations += 1
-
-
 def _seed(parent: AgentCard, child: Entry, context: Context) -> Sequence[Message]:
     match parent.history_source:
         case "none":
@@ -96,6 +98,6 @@ def _seed(parent: AgentCard, child: Entry, context: Context) -> Sequence[Message
         case "messages":
             return child.opening
         case "child":
-            return (*child.opening, *context.turn.memory.of(child.name))
+            return (*child.opening, *context.turn.memory.get(child.name, ()))
         case "orchestrator":
             return context.conversation.messages

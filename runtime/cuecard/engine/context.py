@@ -1,11 +1,14 @@
 """Steps, and the context through which a Runnable takes them."""
 
+import asyncio
 from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cuecard.engine.conversation import Conversation, Memory
+from cuecard.engine.output import OutputType
+from cuecard.errors import LimitError
 from cuecard.events import Listener, StepEvent, ToolProgressed
 from cuecard.journal.recorder import Recorder
 from cuecard.messages import Message, Question, ToolCall
@@ -13,6 +16,8 @@ from cuecard.models.protocol import Model, ModelRequest
 from cuecard.project.endpoints import Endpoint, ModelChoice
 from cuecard.registry.snapshot import Snapshot
 from cuecard.tools.tool import Tool
+
+MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class HumanStep:
 Step = ModelStep | ToolStep | HumanStep
 Perform = Callable[[Step, "Context"], Awaitable[Message]]
 Wrapper = Callable[[Step, "Context", Perform], Awaitable[Message]]
-# Agents and workflows alike.
+# Agents and workflows alike. It adds its input and its answer to the context's conversation.
 Runnable = Callable[[Sequence[Message], "Context"], Awaitable[Message]]
 Ask = Callable[[Question], Awaitable[str]]
 
@@ -48,18 +53,22 @@ class Turn:
     """What every step that follows from one message shares."""
 
     snapshot: Snapshot
+    compiled: Callable[[str], Awaitable[Runnable]]
     perform: Perform
     model: Model
     models: ModelChoice
     recorder: Recorder
     memory: Memory
-    emit: Listener
     ask: Ask | None
     # Messages that the person has sent since the turn began.
-    inbox: deque[Message] = field(default_factory=deque)
-    delegations: int = 0
-    # How many steps each tool call has taken of its own.
-    asides: Counter[str] = field(default_factory=Counter)
+    inbox: deque[Message]
+    # The calls that the person has allowed for the rest of the conversation.
+    grants: set[tuple[str, ...]]
+    # The agents that the conversation itself has been passed to.
+    speakers: list[str] = field(default_factory=list)
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    # Of agent calls, of handoffs, and of the steps that each tool call has taken of its own.
+    counts: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
@@ -68,9 +77,17 @@ class Context:
     agent: str
     path: str
     conversation: Conversation
+    listener: Listener
     depth: int = 0
-    # The caller's choice, where the card leaves it to the caller.
+    # False where the person's messages must be checked before a model reads them.
+    steerable: bool = True
+    # What the caller wants of this run.
+    output: OutputType | None = None
     tool_result_mode: str | None = None
+    # Wrappers around each step, outermost first: of this run, of this run and all it calls, and of its tool calls.
+    wrappers: tuple[Wrapper, ...] = ()
+    inherited: tuple[Wrapper, ...] = ()
+    guards: tuple[Wrapper, ...] = ()
 
     @property
     def session(self) -> str:
@@ -78,10 +95,20 @@ class Context:
 
     async def step(self, key: str, step: Step) -> Message:
         """The only way to a model, a tool or a person."""
-        return await self.turn.perform(step, replace(self, path=f"{self.path}/{key}"))
+        return await self.turn.perform(step, self.under(key))
+
+    def under(self, key: str) -> "Context":
+        return replace(self, path=f"{self.path}/{key}")
+
+    def child(self, agent: str, earlier: Sequence[Message] = (), **wishes: Any) -> "Context":
+        """For another card's run within this one."""
+        if self.depth >= MAX_DEPTH:
+            raise LimitError(f"`{agent}` was not called: agents are at the depth limit of {MAX_DEPTH}")
+        own = Context(self.turn, agent, self.path, Conversation(earlier), self.listener, self.depth + 1, False)
+        return replace(own, inherited=self.inherited, **wishes)
 
     def emit(self, event: type[StepEvent], **facts: Any) -> None:
-        self.turn.emit(event(agent=self.agent, step=self.path, **facts))
+        self.listener(event(agent=self.agent, step=self.path, **facts))
 
     def progress(self, text: str) -> None:
         self.emit(ToolProgressed, text=text)
@@ -92,13 +119,13 @@ class Context:
     async def sample(
         self, instructions: str, messages: Sequence[Message], model: str | None, params: Mapping[str, Any]
     ) -> Message:
-        models, card = self.turn.models, self.turn.snapshot.cards[self.agent]
-        own = (getattr(card, "model", None), getattr(card, "api_key", None))
+        models, entry = self.turn.models, self.turn.snapshot.entries[self.agent]
+        own = (entry.models(models)[0], getattr(entry.card, "api_key", None))
         endpoint = models.resolve(model) if model else models.resolve(*own)
         return await self._aside("model", ModelStep(ModelRequest(endpoint, instructions, tuple(messages), (), params)))
 
     async def _aside(self, kind: str, step: Step) -> Message:
         """A step that a tool takes, outside the agent's conversation."""
-        self.turn.asides[self.path] += 1
-        apart = replace(self, conversation=Conversation(), depth=self.depth + 1)
-        return await apart.step(f"{kind}:{self.turn.asides[self.path]}", step)
+        self.turn.counts[self.path] += 1
+        apart = replace(self, conversation=Conversation(), steerable=False, wrappers=(), guards=())
+        return await apart.step(f"{kind}:{self.turn.counts[self.path]}", step)

@@ -1,6 +1,6 @@
 """Histories. Whatever happens, each tool call in one is followed by its result."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,15 +14,26 @@ _INTERRUPTED = "The call was interrupted. Whether it took effect is not known."
 class Conversation:
     """What one run of one agent sees and says."""
 
-    def __init__(self, earlier: Iterable[Message] = ()) -> None:
-        self.messages = list(earlier)
-        self._earlier = len(self.messages)
+    def __init__(self, history: Iterable[Message] = (), opening: Sequence[Message] = ()) -> None:
+        """`opening` is the card's `messages`, which are not remembered, so that an edit of them goes live."""
+        self.messages = [*opening, *history]
+        self._opening, self._earlier = len(opening), len(self.messages)
         # From children. Put in the middle of a turn, they would read as the agent's own last word.
         self.merged: list[Message] = []
+        self.passed_to: str | None = None
+
+    @property
+    def history(self) -> list[Message]:
+        return self.messages[self._opening :]
 
     @property
     def new(self) -> list[Message]:
         return self.messages[self._earlier :] + self.merged
+
+    def rewrite(self, messages: Sequence[Message]) -> None:
+        opening = self.messages[: self._opening]
+        self._opening = self._earlier = len(opening) if list(messages[: len(opening)]) == opening else 0
+        self.messages[:] = messages
 
     @contextmanager
     def answering(self, reply: Message) -> Iterator[dict[int, Message]]:
@@ -56,31 +67,5 @@ def _cut(result: Message, limit: int) -> Message:
     return replace(result, text=result.text[: limit - len(notice)] + notice)
 
 
-class Memory:
-    """What each agent of a session remembers from earlier runs."""
-
-    def __init__(self) -> None:
-        self._kept: dict[str, list[Message]] = {}
-        self._unrecorded: dict[str, list[Message]] = {}
-
-    def of(self, agent: str) -> Sequence[Message]:
-        return self._kept.get(agent, ())
-
-    def add(self, agent: str, messages: Sequence[Message]) -> None:
-        self._kept.setdefault(agent, []).extend(messages)
-        self._unrecorded.setdefault(agent, []).extend(messages)
-
-    def rename(self, old: str, new: str) -> None:
-        if old in self._kept:
-            self._kept[new] = self._kept.pop(old)
-
-    def sizes(self) -> dict[str, int]:
-        return {agent: len(messages) for agent, messages in self._kept.items()}
-
-    def cut(self, sizes: Mapping[str, int]) -> None:
-        for agent, messages in self._kept.items():
-            del messages[sizes.get(agent, 0) :]
-
-    def take_unrecorded(self) -> dict[str, list[Message]]:
-        taken, self._unrecorded = self._unrecorded, {}
-        return taken
+# What each agent of a session remembers.
+Memory = dict[str, tuple[Message, ...]]

@@ -8,21 +8,29 @@ from collections.abc import Mapping
 
 from cuecard import __version__
 from cuecard.cards.files import MAX_FILE_BYTES
-from cuecard.cards.placeholders import NAMES, Url
+from cuecard.cards.placeholders import NAMES, Name, Template, Url
+from cuecard.cards.workflows import PlannerCard, RouterCard
 from cuecard.diagnostics import Diagnostic
 from cuecard.errors import CardError, cause_of
 from cuecard.project.endpoints import Endpoint
 from cuecard.project.layout import AGENT_CARDS, TOOL_CARDS
 from cuecard.registry.entry import Entry
 from cuecard.registry.snapshot import Snapshot
+from cuecard.tools.skills import skill_listing
 
 _FETCH_SECONDS = 10
 
 
 def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, given: Mapping[str, str]) -> str:
     """`given` holds what took a connection to learn: the text of URLs, and `serverInstructions`."""
-    if all(isinstance(part, str) for part in entry.template.parts):
-        return entry.template.render({})
+    template, parts = entry.template, entry.template.parts
+    skills = skill_listing(snapshot.settings.skills if entry.skills is None else entry.skills)
+    if skills and Name("agentSkills") not in parts:
+        template = Template((*parts, "\n\n", Name("agentSkills")))
+    if isinstance(entry.card, RouterCard | PlannerCard):
+        template = _with_agents(template)
+    if all(isinstance(part, str) for part in template.parts):
+        return template.render({})
     workspace, home = snapshot.layout.workspace, snapshot.layout.home
     host = f"{platform.system()} {platform.release()} ({platform.machine()})"
     references = snapshot.settings.config.model_references
@@ -36,7 +44,12 @@ def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, g
         "agentType": entry.card.type,
         "agentCardPath": str(entry.path),
         "agentCardDir": str(entry.path.parent),
-        "agents": "\n".join(f"- {name}: {snapshot.entries[name].description}" for name, _ in entry.members),
+        "agents": "\n".join(
+            f"- {name}: {snapshot.entries[name].description}"
+            for name, _ in entry.card.calls()
+            if name in snapshot.entries
+        ),
+        "agentSkills": skills,
         "modelName": endpoint.model if endpoint else "",
         "modelProvider": endpoint.provider if endpoint else "",
         "modelReferences": "\n".join(
@@ -52,11 +65,23 @@ def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, g
         values[f"{prefix}Dir"] = str(home)
         values[f"{prefix}AgentCardsDir"] = str(home / AGENT_CARDS)
         values[f"{prefix}ToolCardsDir"] = str(home / TOOL_CARDS)
-    return entry.template.render(values | dict(given))
+    return template.render(values | dict(given)).strip()
 
 
-def server_instructions(by_server: Mapping[str, str]) -> str:
-    return "".join(f'<mcp_server name="{name}">\n{text}\n</mcp_server>\n\n' for name, text in by_server.items() if text)
+def instructions_for(
+    entry: Entry, snapshot: Snapshot, endpoint: Endpoint, fetched: Mapping[str, str], by_server: Mapping[str, str]
+) -> str:
+    told = "".join(f'<mcp_server name="{name}">\n{text}\n</mcp_server>\n\n' for name, text in by_server.items() if text)
+    return render_prompt(entry, snapshot, endpoint, {**fetched, "serverInstructions": told})
+
+
+def _with_agents(template: Template) -> Template:
+    """A router or planner always sees its agents: at `{{agents}}` or `{context}`, or else at the end."""
+    parts: list[str | Name | Url] = []
+    for part in template.parts:
+        before, found, after = part.partition("{context}") if isinstance(part, str) else (part, "", "")
+        parts += [before, Name("agents"), after] if found else [before]
+    return Template(tuple(parts if Name("agents") in parts else (*parts, "\n\nThe agents are:\n", Name("agents"))))
 
 
 async def fetch(url: Url) -> str:

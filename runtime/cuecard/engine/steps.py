@@ -1,12 +1,12 @@
 """What finally happens in a step, and the order of the wrappers around it."""
 
 import asyncio
-import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Sequence
+from functools import partial
 
 from cuecard.diagnostics import did_you_mean, listed
-from cuecard.engine.context import Context, HumanStep, ModelStep, Perform, Step, ToolStep, Wrapper
+from cuecard.engine.calls import arguments_of, refusal
+from cuecard.engine.context import Context, HumanStep, ModelStep, Step, ToolStep, Wrapper
 from cuecard.engine.policy.announcing import announced, streaming
 from cuecard.engine.policy.recording import recorded
 from cuecard.engine.policy.retrying import retried
@@ -15,18 +15,27 @@ from cuecard.engine.policy.whole_replies import whole_replies_only
 from cuecard.errors import JournalError, PersonNeededError, ToolError, cause_of
 from cuecard.messages import Message, well_formed
 
-# Outermost first.
-WRAPPERS: tuple[Wrapper, ...] = (steered, whole_replies_only, announced, recorded, retried)
+
+def perform(step: Step, context: Context) -> Awaitable[Message]:
+    # Outermost first. The guards come before the journal, so that a call recorded as begun has really begun.
+    wrappers = (
+        steered,
+        *context.wrappers,
+        whole_replies_only,
+        *context.inherited,
+        announced,
+        *context.guards,
+        recorded,
+        retried,
+    )
+    return _through(wrappers, step, context)
 
 
-def wrapped(wrappers: Sequence[Wrapper] = WRAPPERS) -> Perform:
-    if not wrappers:
-        return _perform
-    outer, inner = wrappers[0], wrapped(wrappers[1:])
-    return lambda step, context: outer(step, context, inner)
+def _through(wrappers: Sequence[Wrapper], step: Step, context: Context) -> Awaitable[Message]:
+    return wrappers[0](step, context, partial(_through, wrappers[1:])) if wrappers else _act(step, context)
 
 
-async def _perform(step: Step, context: Context) -> Message:
+async def _act(step: Step, context: Context) -> Message:
     match step:
         case ModelStep():
             with streaming(context) as on_delta:
@@ -47,21 +56,11 @@ async def _call_tool(step: ToolStep, context: Context) -> Message:
         if step.tool is None:
             help = did_you_mean(call.name, step.offered, f"there are {listed(step.offered, 40) or 'none'}")
             raise ToolError(f"no tool is named `{call.name}`; {help}")
-        output = await step.tool.call(_arguments(call.arguments), context)
+        output = await step.tool.call(arguments_of(call), context)
     except (JournalError, PersonNeededError):
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from error
-        return Message("tool", well_formed(cause_of(error)), call_id=call.id, failed=True)
+        return refusal(call, cause_of(error))
     return Message("tool", well_formed(output.text), output.attachments, call_id=call.id)
-
-
-def _arguments(text: str) -> dict[str, Any]:
-    try:
-        arguments = json.loads(text)
-    except ValueError as error:
-        raise ToolError(f"the arguments are not valid JSON ({error}): {text[:500]}") from None
-    if not isinstance(arguments, dict | None):
-        raise ToolError(f"the arguments must be a JSON object, not: {text[:500]}")
-    return arguments or {}

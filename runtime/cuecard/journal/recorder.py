@@ -14,6 +14,8 @@ from cuecard.messages import Message, digest_of, to_json
 from cuecard.registry.snapshot import Snapshot
 from cuecard.secrets import Secrets
 
+Histories = Mapping[str, Sequence[Message]]
+
 
 class Recorder:
     def __init__(self, journal: Journal, session: str) -> None:
@@ -35,9 +37,21 @@ class Recorder:
         self.write("turn_started", agents[0], agents[0], "", **facts)
         self._edits = []
 
-    def note(self, edit: Literal["rename", "cut"], by_agent: Mapping[str, Any]) -> None:
+    def note(self, edit: Literal["rename", "take_back"], by_agent: Mapping[str, str]) -> None:
         """A change to the histories between turns. It is stored with the next one."""
         self._edits.append((edit, by_agent))
+
+    def end_turn(self, agent: str, before: Histories, after: Histories, **facts: Any) -> None:
+        """Stores each history that has changed as how much of it was kept, and what was added."""
+        changed = {}
+        for name, messages in after.items():
+            if messages is not (old := before.get(name, ())):
+                kept = next(
+                    (n for n, pair in enumerate(zip(old, messages, strict=False)) if pair[0] is not pair[1]), None
+                )
+                kept = min(len(old), len(messages)) if kept is None else kept
+                changed[name] = {"kept": kept, "added": self.stored(messages[kept:])}
+        self.write("turn_failed" if "error" in facts else "turn_finished", agent, agent, "", histories=changed, **facts)
 
     def stored(self, messages: Iterable[Message]) -> list[str]:
         """The hashes under which these messages are stored with the next entry."""
@@ -63,17 +77,18 @@ class Recorder:
 
 def read_history(journal: Journal, session: str) -> Mapping[str, list[Message]]:
     """What each agent remembers of a session, rebuilt from the journal alone."""
-    history: dict[str, list[Message]] = {}
+    now: dict[str, list[Message]] = {}
+    before = now
     for record in journal.records(session).values():
-        for edit, by_agent in record.data.get("edits", ()):
-            if edit == "cut":
-                history = {agent: messages[: by_agent.get(agent, 0)] for agent, messages in history.items()}
-            else:
-                history |= {new: history.pop(old) for old, new in by_agent.items() if old in history}
-        for agent, hashes in record.data.get("remembered", {}).items():
-            messages = (_adapter().validate_python(json.loads(journal.blob(each))) for each in hashes)
-            history.setdefault(agent, []).extend(messages)
-    return history
+        for edit, renamed in record.data.get("edits", ()):
+            now = before if edit == "take_back" else now
+            now, before = ({renamed.get(name, name): each for name, each in both.items()} for both in (now, before))
+        if record.kind == "turn_started":
+            before = now
+        for agent, change in record.data.get("histories", {}).items():
+            added = [_adapter().validate_python(json.loads(journal.blob(each))) for each in change["added"]]
+            now = now | {agent: now.get(agent, [])[: change["kept"]] + added}
+    return now
 
 
 @cache

@@ -1,11 +1,12 @@
 """The keys of the config and secrets files."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from cuecard.cards.fields import AnyCase, Data, Fields, Text, about, invalid
+from cuecard.cards.fields import AnyCase, Data, Fields, Many, Text, about, invalid
 from cuecard.cards.servers import Server, ServerList
 from cuecard.cards.tooling import CommandHooks, Permissions
 
@@ -37,6 +38,39 @@ class Provider(Fields):
     transport: Text | None = about("How replies are streamed.")
     text_verbosity: Text | None = about("The default length of replies.")
     service_tier: Text | None = about("The default service tier.")
+
+
+def _seconds(value: Any) -> Any:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([smh])", value.lower()) if isinstance(value, str) else None
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]] if found else value
+
+
+class Shell(Fields):
+    """Limits of the `execute` tool."""
+
+    without_effect = frozenset(
+        ("missing_cwd_policy", "enable_read_text_file", "write_text_file_mode", "tool_profile", "show_bash")
+    )
+
+    timeout_seconds: Annotated[float, Field(gt=0), BeforeValidator(_seconds, json_schema_input_type=float | str)] = (
+        about("How long a command may stay silent, such as `90` or `2m`. It may run for ten times that in all.", 90)
+    )
+    output_byte_limit: int = about("How much of the output the model gets, half from each end.", 30_000, gt=0)
+    missing_cwd_policy: Text | None = about("What happens when a card's `cwd` does not exist.")
+    enable_read_text_file: bool | None = about("Offer `read_text_file` with the shell.")
+    write_text_file_mode: Text | None = about("Which tools write files.")
+    tool_profile: Text | None = about("The names of the shell tools.")
+    show_bash: bool | None = about("Show commands as they run.")
+
+
+class Skills(Fields):
+    """Where skills are found."""
+
+    without_effect = frozenset(("marketplace_url", "marketplace_urls"))
+
+    directories: Many[Text] | None = about("Folders of skills, in place of the usual ones.")
+    marketplace_url: Text | None = about("A registry of skills.")
+    marketplace_urls: Many[Text] = about("Registries of skills.", ())
 
 
 class Mcp(Fields):
@@ -85,8 +119,14 @@ class Config(Fields):
 
     without_effect = frozenset(
         (
-            *("auto_sampling", "session_history", "session_history_window", "skills", "cards", "plugins"),
-            *("shell_execution", "logger", "otel", "mcp_timeline", "mcp_ui_mode", "harness_app"),
+            "session_history",
+            "session_history_window",
+            "plugins",
+            "logger",
+            "otel",
+            "mcp_timeline",
+            "mcp_ui_mode",
+            "harness_app",
         )
     )
 
@@ -124,10 +164,10 @@ class Config(Fields):
     auto_sampling: bool | None = about("Answer MCP sampling requests with the agent's model.")
     session_history: bool | None = about("Save sessions.")
     session_history_window: int | None = about("How many sessions are listed.")
-    skills: Data | None = about("Where skills are found.")
+    skills: Skills | None = about("Where skills are found.")
     cards: Data | None = about("Where packs are found.")
     plugins: Data | None = about("fast-agent's plugins.")
-    shell_execution: Data | None = about("Limits of the shell tool.")
+    shell_execution: Shell | None = about("Limits of the shell tool.")
     logger: Data | None = about("fast-agent's display settings.")
     otel: Data | None = about("OpenTelemetry export.")
     mcp_timeline: Data | None = about("fast-agent's display of MCP activity.")

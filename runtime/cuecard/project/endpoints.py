@@ -1,6 +1,6 @@
 """Which model a card gets, where that is, and with which key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -53,6 +53,18 @@ class ModelChoice:
 
     def resolve(self, wanted: str | None, api_key: str | None = None) -> Endpoint:
         return self.endpoint(self.name_for(wanted), api_key)
+
+    def usable(self, wanted: Iterable[str | None]) -> list[str]:
+        """Those of these models that can be called with the keys at hand."""
+
+        def can_call(model: str) -> bool:
+            try:
+                endpoint = self.resolve(model)
+            except CardError:
+                return False
+            return not endpoint.signs_in and (not endpoint.key_variable or "api_key" in endpoint.access)
+
+        return [model for model in wanted if model and can_call(model)]
 
     def name_for(self, wanted: str | None) -> ModelName:
         """The model of a card whose `model` field is `wanted`."""

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +10,10 @@ from typing import Any
 
 from cuecard.cards.files import File, Files, Inputs, absolute
 from cuecard.cards.nodes import Map, locate
+from cuecard.cards.parse import written
 from cuecard.cards.placeholders import HOME_NAME
 from cuecard.cards.servers import Server
+from cuecard.cards.skills import Skill, find_skills
 from cuecard.cards.validation import validate
 from cuecard.cards.variables import Variables
 from cuecard.cards.yaml_tree import parse_yaml
@@ -21,6 +23,7 @@ from cuecard.messages import digest_of
 from cuecard.project.config import Config
 from cuecard.project.layout import Layout
 from cuecard.project.model_names import check_model
+from cuecard.project.pack_config import with_pack_config
 from cuecard.secrets import names_a_secret
 
 # Other keys without `__`, such as `home`, would collide with variables that mean something else.
@@ -35,15 +38,13 @@ class Settings:
     fields: Map = field(repr=False)
     inputs: Inputs = field(repr=False)
     diagnostics: tuple[Diagnostic, ...]
+    # Every MCP server that a card can name, and the skills of every card that names none.
+    servers: Mapping[str, Server] = field(repr=False)
+    skills: Mapping[str, Skill] = field(repr=False)
 
     @cached_property
     def files(self) -> list[File]:
-        return [file for file in self.inputs.values() if not file.missing]
-
-    @cached_property
-    def servers(self) -> Mapping[str, Server]:
-        """Every MCP server that a card can name."""
-        return self.config.servers
+        return [file for file in self.inputs.values() if not file.problem]
 
     @cached_property
     def digest(self) -> str:
@@ -65,23 +66,34 @@ def find_layout(workspace: Path, home: str | Path | None, config: str | Path | N
         return Layout(workspace, None, config_path)
     home = home or os.environ.get("FAST_AGENT_HOME") or os.environ.get("ENVIRONMENT_DIR")
     if not home:
-        found = load_settings(Layout(workspace, workspace / HOME_NAME, config_path), Files()).config
-        home = found.home or found.environment_dir or HOME_NAME
+        home = str(_configured_home(Layout(workspace, workspace / HOME_NAME, config_path)) or HOME_NAME)
     return Layout(workspace, absolute(home, workspace), config_path)
+
+
+def _configured_home(layout: Layout) -> object:
+    try:
+        file = layout.config_file(inputs := Inputs(Files()))
+        fields = Variables().expand(parse_yaml(file, []), read_environ(layout.workspace, inputs)) if file else None
+    except CardError:  # Reported when the config is read in full.
+        return None
+    return fields and (written(fields, "home") or written(fields, "environmentdir"))
 
 
 def read_environ(workspace: Path, inputs: Inputs) -> Mapping[str, str]:
     """The process's variables over those of `.env`, which are never exported."""
     file = inputs.read(workspace / ".env")
+    given = {"CLAUDE_PROJECT_DIR": str(workspace), **os.environ}  # People's hooks use it.
     if file.problem:  # Often a virtual environment of that name.
-        return dict(os.environ)
+        return given
     from dotenv import dotenv_values
 
     values = dotenv_values(stream=io.StringIO(file.text))
-    return {name: value for name, value in values.items() if value is not None} | dict(os.environ)
+    return {name: value for name, value in values.items() if value is not None} | given
 
 
-def load_settings(layout: Layout, files: Files) -> Settings:
+def load_settings(
+    layout: Layout, files: Files, mcp_configs: Sequence[Path] = (), before: Settings | None = None
+) -> Settings:
     inputs, variables = Inputs(files), Variables()
     problems: list[Diagnostic] = []
     environ: Mapping[str, str] = os.environ
@@ -101,13 +113,35 @@ def load_settings(layout: Layout, files: Files) -> Settings:
     fields = _merged(_from_variables(environ), fields)
     config = validate(Config, fields, problems, "the config") if fields else None
     config = config or Config.model_construct()
+    for file in map(inputs.read, layout.pack_configs()):
+        try:
+            own = variables.expand(parse_yaml(file, problems), environ)
+        except CardError as error:
+            problems += error.diagnostics
+            continue
+        if pack := validate(Config, own, problems, "the config"):
+            config, fields = with_pack_config(config, pack), _merged(own, fields)
+    servers: dict[str, Server] = {}
+    usual = inputs.read(layout.workspace / ".mcp.json")
+    for file in (*([] if usual.missing else [usual]), *map(inputs.read, mcp_configs)):
+        from cuecard.project.mcp_files import read_mcp_servers
+
+        servers |= read_mcp_servers(file, environ, variables, layout.workspace, problems)
+    skills = find_skills(_skill_folders(layout, config), inputs, problems, before.skills if before else None)
     problems += variables.unset.values()
     if config.default_model:
         problems += check_model(config.default_model, config, locate(fields, "default_model"))
     for namespace, references in config.model_references.items():
         for key, model in references.items():
             problems += check_model(model, config, locate(fields, "model_references", namespace, key))
-    return Settings(config, environ, variables, fields, inputs, tuple(problems))
+    return Settings(config, environ, variables, fields, inputs, tuple(problems), servers | config.servers, skills)
+
+
+def _skill_folders(layout: Layout, config: Config) -> list[Path]:
+    if config.skills and config.skills.directories is not None:
+        return [absolute(each, layout.workspace) for each in config.skills.directories]
+    shared = [layout.workspace / ".agents/skills", layout.workspace / ".claude/skills"]
+    return [layout.home / "skills", *shared] if layout.home else shared
 
 
 def _merged(under: Any, over: Any) -> Any:

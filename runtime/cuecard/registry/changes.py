@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cuecard.cards.models import AgentCard, ServerCard
+from cuecard.cards.models import EquippedCard, ServerCard
 from cuecard.project.config import Config
 from cuecard.registry.entry import Entry
 from cuecard.registry.snapshot import Snapshot
@@ -31,7 +31,12 @@ def describe(old: Snapshot, new: Snapshot) -> Iterator[str]:
     if old.settings.digest != new.settings.digest:
         before, after = old.settings.config, new.settings.config
         keys = [key for key in Config.model_fields if getattr(before, key) != getattr(after, key)]
-        yield f"config: {', '.join(keys) or 'edited'}"
+        keys += ["servers"] * (old.settings.servers != new.settings.servers and "mcp" not in keys)
+        skills = sorted({name for name, _ in old.settings.skills.items() ^ new.settings.skills.items()})
+        if skills:
+            yield f"skills: {', '.join(skills)}"
+        if keys or not skills:
+            yield f"config: {', '.join(keys) or 'edited'}"
     renamed = renames(old, new)
     yield from (f"{name}: renamed to {new_name}" for name, new_name in renamed.items())
     yield from (f"{name}: removed" for name in sorted(old.entries.keys() - new.entries.keys() - renamed.keys()))
@@ -69,7 +74,10 @@ def _offers(entry: Entry) -> dict[str, object]:
     if isinstance(card, ServerCard):
         offers |= {f"server {name}": None for name in card.servers}
         offers |= {f"server {server.label}": server.identity for server in card.mcp_connect}
-    for tool in card.function_tools if isinstance(card, AgentCard) else ():
+    for tool in card.function_tools if isinstance(card, EquippedCard) else ():
         modules = entry.code[tool.entrypoint].modules.values() if tool.entrypoint else ()
         offers[f"tool {tool.tool_name}"] = (tool, [file.digest for file in modules])
-    return offers
+    for spec, at in card.code():
+        if at[0] != "function_tools":
+            offers[spec.rpartition(":")[2]] = [file.digest for file in entry.code[spec].modules.values()]
+    return offers | {f"skill {name}": skill for name, skill in (entry.skills or {}).items()}

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from cuecard.cards.code import Code, find_code
 from cuecard.cards.files import File, Files, Inputs, absolute
@@ -14,11 +15,14 @@ from cuecard.cards.models import AgentCard, Card, ModelCard, Reference, ServerCa
 from cuecard.cards.nodes import Map, locate
 from cuecard.cards.parse import has_front_matter, is_markdown, read_fields, to_card, written
 from cuecard.cards.placeholders import DEFAULT_INSTRUCTION, Includes, Template, parse_template
+from cuecard.cards.skills import Skill, find_skills
 from cuecard.cards.variables import Variables
-from cuecard.diagnostics import Diagnostic, Span, errors_in
+from cuecard.diagnostics import Diagnostic, Span, errors_in, short_path
 from cuecard.errors import CardError
 from cuecard.messages import Message, digest_of, well_formed
+from cuecard.project.endpoints import ModelChoice
 from cuecard.project.layout import Layout
+from cuecard.project.scripts import Script
 from cuecard.registry.lint import lint, models_of
 from cuecard.registry.sources import Origin
 
@@ -44,7 +48,7 @@ class Draft:
 
     @cached_property
     def files(self) -> list[File]:
-        return [file for file in self.inputs.values() if not file.missing]
+        return [file for file in self.inputs.values() if not file.problem]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,14 @@ class Entry(Draft):
     opening: tuple[Message, ...]
     # By entrypoint.
     code: Mapping[str, Code]
+    skills: Mapping[str, Skill] | None
+    # Set for another tool's agent file. What such a card names and is not there, it goes without.
+    foreign: Any = field(default=None, kw_only=True)
+
+    @cached_property
+    def handoffs(self) -> tuple[Reference, ...]:
+        """Unlike members, these may lead back."""
+        return tuple(self.card.names_in("handoffs")) if isinstance(self.card, AgentCard) else ()
 
     @cached_property
     def members(self) -> tuple[Reference, ...]:
@@ -68,7 +80,7 @@ class Entry(Draft):
         """Whether anything outside its own files can make this card invalid."""
         servers = isinstance(self.card, ServerCard) and (self.card.servers or self.card.mcp_connect)
         references = any(model.startswith("$") for model, _ in models_of(self.card))
-        return bool(self.members or servers or references or self.card.default)
+        return bool(self.members or self.handoffs or servers or references or self.card.default)
 
     @cached_property
     def digest(self) -> str:
@@ -79,6 +91,11 @@ class Entry(Draft):
     def description(self) -> str:
         fallback = self.template.render({}) if self.card.instruction else f"The agent {self.name}."
         return self.card.description or fallback
+
+    def models(self, choice: ModelChoice) -> list[str | None]:
+        """Its model, then the fallbacks. None is the run's model."""
+        named = [getattr(self.card, "model", None), *getattr(self.card, "fallback_models", ())]
+        return ([*choice.usable(named)] or [None]) if self.foreign else named
 
     def locate(self, *path: str | int, key: bool = False) -> Span:
         return locate(self.fields, *path, key=key) or Span(self.path)
@@ -102,8 +119,11 @@ def read_card(path: Path, origin: Origin, layout: Layout, files: Files, environ:
     return Draft(path, origin, name, inputs, tuple(problems), is_prose=is_prose)
 
 
-def adopt_card(card: Card, path: Path, origin: Origin, layout: Layout, files: Files) -> Entry:
-    """An entry for a card that was made in Python."""
+def adopt_card(card: Card | Script, path: Path, origin: Origin, layout: Layout, files: Files) -> Entry:
+    """An entry for a card that was made in Python, or read as a script."""
+    if isinstance(card, Script):
+        (inputs := Inputs(files)).read(path)
+        return _entry(card.card, path, origin, layout, inputs, [*card.warnings], card.fields, card.variables)
     return _entry(card, path, origin, layout, Inputs(files), [], None, Variables())
 
 
@@ -137,16 +157,27 @@ def _entry(
             opening += parse_history(file, inputs)
 
     code: dict[str, Code] = {}
-    for index, tool in enumerate(card.function_tools if isinstance(card, AgentCard) else ()):
-        if tool.entrypoint:
-            with _reporting(problems):
-                at = locate(fields, "function_tools", index, "entrypoint")
-                code[tool.entrypoint] = find_code(tool.entrypoint, path.parent, inputs, at)
+    for spec, at in card.code():
+        with _reporting(problems):
+            code[spec] = find_code(spec, path.parent, inputs, locate(fields, *at))
+
+    # Only agents have skills. None stands for the project's.
+    skills: dict[str, Skill] | None = {}
+    if isinstance(card, AgentCard):
+        folders = [absolute(each, layout.workspace) for each in card.skills or ()]
+        skills = None if card.skills is None else find_skills(folders, inputs, problems)
+        for index in (index for index, each in enumerate(folders) if inputs.read(each).missing):
+            message, at_folder = f"there is no folder `{short_path(folders[index])}`", locate(fields, "skills", index)
+            problems.append(
+                Diagnostic("missing-file", message, at_folder, "it is relative to the workspace", "warning")
+            )
 
     if isinstance(card, ModelCard) and card.api_key and "${" not in card.api_key:
         variables.secrets.add(card.api_key)
     diagnostics = tuple(dict.fromkeys((*problems, *lint(card, fields))))
-    return Entry(path, origin, card.name, inputs, diagnostics, card, fields, variables, template, tuple(opening), code)
+    return Entry(
+        path, origin, card.name, inputs, diagnostics, card, fields, variables, template, tuple(opening), code, skills
+    )
 
 
 @contextmanager

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from cuecard.cards.models import AgentCard, Card, ModelCard, Reference, ServerCard
+from cuecard.cards.graph import GraphCard
+from cuecard.cards.models import Card, EquippedCard, ModelCard, Reference, ServerCard
 from cuecard.cards.nodes import Map, locate
 from cuecard.diagnostics import Diagnostic, did_you_mean
 from cuecard.project.model_names import check_model
@@ -19,12 +20,13 @@ def lint(card: Card, fields: Map | None) -> Iterator[Diagnostic]:
     yield from _undescribed_arguments(card, fields)
     if isinstance(card, ServerCard):
         yield from _server_mistakes(card, fields)
-    if isinstance(card, AgentCard):
+    if isinstance(card, EquippedCard):
         yield from _repeated_functions(card, fields)
-    if card.type not in ("agent",):
-        plainly = "it runs as a plain agent" if card.type == "smart" else "it is checked, and fails if it is called"
-        message = f"cuecard does not act on `type: {card.type}` yet"
-        yield Diagnostic("no-effect", message, locate(fields, "type"), plainly, "warning")
+    for code, message, at, help in card.mistakes() if isinstance(card, GraphCard) else ():
+        yield Diagnostic(code, message, locate(fields, *at, key=at[0] == "nodes"), help)
+    if card.type == "a2a":
+        message, help = "cuecard does not act on `type: a2a` yet", "it is checked, and fails if it is called"
+        yield Diagnostic("no-effect", message, locate(fields, "type"), help, "warning")
 
 
 def _undescribed_arguments(card: Card, fields: Map | None) -> Iterator[Diagnostic]:
@@ -57,7 +59,7 @@ def _server_mistakes(card: ServerCard, fields: Map | None) -> Iterator[Diagnosti
             yield Diagnostic("unknown-server", f"the card uses no server named `{name}`", at, help)
 
 
-def _repeated_functions(card: AgentCard, fields: Map | None) -> Iterator[Diagnostic]:
+def _repeated_functions(card: EquippedCard, fields: Map | None) -> Iterator[Diagnostic]:
     first: dict[str, int] = {}
     for index, tool in enumerate(card.function_tools):
         if (earlier := first.setdefault(tool.tool_name, index)) != index:

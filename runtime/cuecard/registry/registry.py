@@ -12,6 +12,8 @@ from cuecard.cards.models import AgentCard, Card
 from cuecard.diagnostics import Diagnostic, Span, did_you_mean, errors_in, listed, short_path
 from cuecard.errors import CardError
 from cuecard.project.layout import AGENT_CARDS, TOOL_CARDS, Layout
+from cuecard.project.pack_changes import settled_revision
+from cuecard.project.scripts import Script
 from cuecard.project.settings import load_settings
 from cuecard.registry.entry import Draft, Entry, adopt_card, read_card
 from cuecard.registry.link import SETTINGS
@@ -19,27 +21,34 @@ from cuecard.registry.settle import Settlement, settle
 from cuecard.registry.snapshot import Snapshot
 from cuecard.registry.sources import Discovery, Origin, Role, Source, discover
 
-CardSource = str | os.PathLike[str] | Card
+CardSource = str | os.PathLike[str] | Card | Script
 
 
 class Registry:
     def __init__(
-        self, layout: Layout, agent_cards: Sequence[CardSource] | None, card_tools: Sequence[CardSource] | None
+        self,
+        layout: Layout,
+        agent_cards: Sequence[CardSource] | None,
+        card_tools: Sequence[CardSource] | None,
+        mcp_configs: Sequence[str | Path] = (),
     ) -> None:
         """None for a kind of card means its usual place in the environment folder."""
         self.layout, self.files = layout, Files()
         self.discovery = Discovery()
         self._sources: list[Source] = []
-        self._objects: dict[Path, tuple[Card, Origin]] = {}
+        self._objects: dict[Path, tuple[Card | Script, Origin]] = {}
         self._add_sources(agent_cards, "agent", AGENT_CARDS)
         self._add_sources(card_tools, "tool", TOOL_CARDS)
         self._drafts: dict[Path, Draft] = {}
         # For each file, the cards (or SETTINGS) whose latest reading used it.
         self._readers: dict[Path, set[Path]] = defaultdict(set)
-        self.settings = load_settings(layout, self.files)
+        self._mcp_configs = [absolute(each, layout.workspace) for each in mcp_configs]
+        self._pack_revision = settled_revision(layout.home)
+        self.settings = load_settings(layout, self.files, self._mcp_configs)
         self._track(SETTINGS, (), self.settings.inputs)
 
         self._read(self._rediscover())
+        self._follow_packs()
         if not agent_cards and not any(d.origin.role == "agent" and not d.is_prose for d in self._drafts.values()):
             path = layout.workspace / "<default agent>"
             self._objects[path] = AgentCard(), Origin("builtin", layout.workspace)
@@ -76,15 +85,30 @@ class Registry:
 
         Returns the cards that were read again, or None if there is nothing new. `retry` rereads broken ones too.
         """
+        read = self._scan(suspects, {path for path, draft in self._drafts.items() if draft.errors} if retry else set())
+        if (later := self._follow_packs()) is None:
+            return read
+        return list({entry.path: entry for entry in (*(read or ()), *later) if entry.path in self._drafts}.values())
+
+    def _follow_packs(self) -> list[Entry] | None:
+        """Reads everything again if packs have changed, since what was read may hold half of the change."""
+        read = None
+        while (revision := settled_revision(self.layout.home)) != self._pack_revision:
+            self._pack_revision = revision
+            read = [*(read or ()), *(self._scan(None, {SETTINGS}) or ())]
+        return read
+
+    def _scan(self, suspects: Collection[Path] | None, stale: set[Path]) -> list[Entry] | None:
         known = self.files.paths
         changed = self.files.refresh(list(known) if suspects is None else [p for p in suspects if p in known])
-        stale = {reader for path in changed for reader in self._readers.get(path, ())}
-        if retry:
-            stale |= {path for path, draft in self._drafts.items() if draft.errors}
+        stale |= {reader for path in changed for reader in self._readers.get(path, ())}
         if suspects is None or any(self.files.read(path).missing for path in changed):
             stale |= self._rediscover()
         if SETTINGS in stale:
-            before, self.settings = self.settings, load_settings(self.layout, self.files)
+            before, self.settings = (
+                self.settings,
+                load_settings(self.layout, self.files, self._mcp_configs, self.settings),
+            )
             self._track(SETTINGS, before.inputs, self.settings.inputs)
         return self._read(stale - {SETTINGS}) if stale else None
 
@@ -148,7 +172,9 @@ class Registry:
             self._sources.append(Source(self.layout.home / usual, role, explicit=False))
         workspace = self.layout.workspace
         for source in [sources] if isinstance(sources, str | os.PathLike | Card) else sources or ():
-            if isinstance(source, Card):
+            if isinstance(source, Script):
+                self._objects[source.path] = source, Origin(role, source.path.parent)
+            elif isinstance(source, Card):
                 self._objects[workspace / f"<card {len(self._objects) + 1}>"] = source, Origin(role, workspace)
             else:
                 self._sources.append(Source(absolute(os.fspath(source), workspace), role))

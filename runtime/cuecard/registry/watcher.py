@@ -108,18 +108,22 @@ class _Plan:
         # With their inodes, so that a folder that was replaced makes a different plan.
         self.folders: dict[str, int] = {}
         self._on_the_way: set[str] = set()
+        # Folders whose list of names is itself an input.
+        self._listed: set[str] = set()
         self._real: dict[str, str] = {}
         self._card_folders = {self._add_folder(str(folder)) for folder in registry.discovery.folders}
         for path in registry.files.paths:
             folder, name = os.path.split(path)
             self.files[os.path.join(self._add_folder(folder), name)].append(path)
-            if os.path.islink(path):
+            if registry.files.read(path).is_folder:
+                self._listed.add(self._add_folder(str(path)))
+            elif os.path.islink(path):
                 self.links.add(path)
                 self.files[target := os.path.realpath(path)].append(path)
                 self._add_folder(os.path.dirname(target))
 
     def could_matter(self, path: str) -> bool:
-        if path in self._on_the_way:
+        if path in self._on_the_way or os.path.dirname(path) in self._listed:
             return True
         is_card = path.lower().endswith(CARD_SUFFIXES)
         return os.path.dirname(path) in self._card_folders and (is_card or os.path.isdir(path))

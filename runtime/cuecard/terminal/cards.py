@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from cuecard.cards.models import AgentCard, ModelCard, ServerCard
+from cuecard.cards.models import AgentCard, Card, ModelCard
 from cuecard.diagnostics import Diagnostic, short_path
 from cuecard.engine.prompt import render_prompt
 from cuecard.errors import CardError
 from cuecard.project.endpoints import ModelChoice
-from cuecard.registry.entry import Entry
+from cuecard.registry.outline import Node, outline_of
 from cuecard.registry.snapshot import Snapshot
+from cuecard.terminal.diagrams import tree
 from cuecard.terminal.output import one_line
 
 if TYPE_CHECKING:
     from cuecard.app import Runtime
 
 Parts = Iterator[tuple[str, str]]
-_DEEPEST_DRAWN = 16
 
 
 def card_table(snapshot: Snapshot, columns: int | None = None) -> Parts:
@@ -36,28 +36,12 @@ def card_table(snapshot: Snapshot, columns: int | None = None) -> Parts:
 
 
 def card_tree(snapshot: Snapshot) -> Parts:
-    called = {name for entry in snapshot.entries.values() for name in _children(snapshot, entry)}
-    drawn: set[str] = set()
-
-    def branches(entry: Entry, indent: str) -> Parts:
-        drawn.add(entry.name)
-        items = [*_children(snapshot, entry), *_own_tools(snapshot, entry)]
-        children = len(_children(snapshot, entry))
-        for number, item in enumerate(items, 1):
-            last = number == len(items)
-            yield f"\n{indent}{'└── ' if last else '├── '}", "quiet"
-            yield item, "text" if number <= children else "quiet"
-            if number > children or not _has_branches(snapshot, child := snapshot.entries[item]):
-                continue
-            if item in drawn or len(indent) > 4 * _DEEPEST_DRAWN:
-                yield " …", "quiet"
-            else:
-                yield from branches(child, indent + ("    " if last else "│   "))
-
-    for name, entry in sorted(snapshot.entries.items()):
-        if (name not in called or name == snapshot.start) and _has_branches(snapshot, entry):
-            yield f"\n\n{name}", "place"
-            yield from branches(entry, "")
+    """Only the cards that have something under them."""
+    outline = outline_of(snapshot)
+    outline.roots = [root for root in outline.roots if outline.edges[root]]
+    if outline.roots:
+        yield "\n\n", "text"
+        yield from tree(outline)
 
 
 def card_details(snapshot: Snapshot, name: str, models: ModelChoice) -> Parts:
@@ -66,13 +50,12 @@ def card_details(snapshot: Snapshot, name: str, models: ModelChoice) -> Parts:
     facts = {"type": card.type, "file": short_path(entry.path), "description": card.description}
     if isinstance(card, ModelCard):
         with suppress(CardError):
-            endpoint = models.endpoint(models.name_for(card.model), need_key=False)
+            endpoint = models.endpoint(models.name_for(entry.models(models)[0]), need_key=False)
         as_written = f" ({card.model})" if endpoint and card.model not in (None, endpoint.name) else ""
         facts["model"] = endpoint.name + as_written if endpoint else card.model or "none is set"
         facts["fallbacks"] = ", ".join(card.fallback_models)
-    prefix = "agent__" if isinstance(card, AgentCard) else ""
-    tools = [f"{prefix}{c}: {one_line(snapshot.entries[c].description, 80)}" for c in _children(snapshot, entry)]
-    facts["tools"] = "".join(f"\n    {tool}" for tool in (*tools, *_own_tools(snapshot, entry)))
+    outline = outline_of(snapshot, name)
+    facts["tools"] = "".join(f"\n    {_as_tool(snapshot, card, *edge)}" for edge in outline.edges[outline.roots[0]])
     yield name, "place"
     for label, value in facts.items():
         if value:
@@ -95,19 +78,10 @@ def worth_saying(runtime: "Runtime", agent: str) -> list[Diagnostic]:
     ]
 
 
-def _has_branches(snapshot: Snapshot, entry: Entry) -> bool:
-    return bool(_children(snapshot, entry) or _own_tools(snapshot, entry))
-
-
-def _children(snapshot: Snapshot, entry: Entry) -> list[str]:
-    attached = snapshot.tool_cards if entry.name == snapshot.start else ()
-    return list(dict.fromkeys((*(name for name, _ in entry.members), *attached)))
-
-
-def _own_tools(snapshot: Snapshot, entry: Entry) -> list[str]:
-    card = entry.card
-    tools = [f"{each.tool_name} (Python)" for each in card.function_tools] if isinstance(card, AgentCard) else []
-    if isinstance(card, ServerCard):
-        for label in snapshot.servers_of(entry):
-            tools.append(f"{', '.join(f'{label}__{glob}' for glob in card.tools.get(label, '*')) or label} (MCP)")
-    return tools
+def _as_tool(snapshot: Snapshot, card: Card, label: str, node: Node) -> str:
+    if node.kind == "server":
+        return f"{', '.join(f'{node.name}__{glob}' for glob in (label or '*').split(', '))} (MCP)"
+    if node.kind != "card":
+        return f"{node.name} ({node.detail})"
+    prefix = f"{label} " if label else "agent__" if isinstance(card, AgentCard) else ""
+    return f"{prefix}{node.name}: {one_line(snapshot.entries[node.name].description, 80)}"

@@ -4,7 +4,18 @@ import json
 import sys
 
 from cuecard.diagnostics import counted
-from cuecard.events import Event, ModelRetried, ServerFailed, StepEvent, ToolFinished, ToolStarted, TurnFinished
+from cuecard.events import (
+    Event,
+    GuardrailTripped,
+    HandedOff,
+    MemberStarted,
+    ModelRetried,
+    ServerFailed,
+    StepEvent,
+    ToolFinished,
+    ToolStarted,
+    TurnFinished,
+)
 from cuecard.messages import Usage
 from cuecard.terminal.output import one_line, write_parts
 
@@ -26,6 +37,12 @@ def log_progress(event: Event) -> None:
             parts = [(f"{_indent(event)}✗ {event.tool}", "error"), (f" {one_line(event.output, 600)}", "text")]
         case ToolFinished():
             parts = [(f"{_indent(event)}✓ {event.tool} {event.seconds:.1f}s", "quiet")]
+        case MemberStarted():
+            parts = [(f"{_indent(event)}{event.agent} → {event.member}", "text")]
+        case HandedOff():
+            parts = [(f"{event.agent} passes the conversation to {event.to}", "text")]
+        case GuardrailTripped():
+            parts = [(f"guardrail: {event.check} on the {event.stage} of {event.agent}, {event.action}", "warning")]
         case ModelRetried():
             parts = [("retry", "warning"), (f": {event.error}; trying `{event.model}` in {event.delay:.1f}s", "text")]
         case TurnFinished() if event.usage.input_tokens:

@@ -9,7 +9,7 @@ from cuecard.messages import Message
 
 async def steered(step: Step, context: Context, proceed: Perform) -> Message:
     inbox = context.turn.inbox
-    while inbox and context.depth == 0 and isinstance(step, ModelStep):
+    while inbox and context.steerable and isinstance(step, ModelStep):
         message = inbox.popleft()
         context.conversation.messages.append(message)
         context.emit(TurnSteered, text=message.text)
