@@ -12,6 +12,7 @@ from cuecard.project.layout import TOOL_CARDS
 from cuecard.project.model_names import check_model
 from cuecard.project.settings import Settings
 from cuecard.registry.entry import Draft, Entry
+from cuecard.registry.foreign import Directory, absences
 from cuecard.registry.lint import models_of
 from cuecard.registry.snapshot import Snapshot
 
@@ -47,7 +48,11 @@ class Linker:
             if isinstance(draft, Entry) and draft.has_links:
                 entries.append(draft)
         own_servers: dict[str, tuple[Server, Entry, int]] = {}
+        directory = Directory(draft for draft in self.named.values() if isinstance(draft, Entry))
         for entry in entries:
+            if entry.foreign:
+                self.warnings += absences(entry, self.settings, directory)
+                continue
             self._check_members(entry)
             self._check_servers(entry, own_servers)
             for model, at in models_of(entry.card):
@@ -70,6 +75,12 @@ class Linker:
         elif _precedence(loser) < _precedence(winner):
             self.named[later.name] = winner
             message = f"`{later.name}` is both a ToolCard and another card; the ToolCard is used"
+            self.warnings.append(Diagnostic("duplicate-name", message, at, "rename one", "warning", related))
+        elif all(isinstance(each, Entry) and each.foreign for each in (earlier, later)):
+            # Their own tools allow this, and collections rely on it.
+            used, hidden = sorted((earlier, later), key=lambda each: (len(each.path.parts), each.path))
+            self.named[later.name], related = used, (("the one that is used", _name_span(used)),)
+            message, at = f"another agent is also named `{later.name}`, so this one is left out", _name_span(hidden)
             self.warnings.append(Diagnostic("duplicate-name", message, at, "rename one", "warning", related))
         else:
             message = f"two cards are named `{later.name}`"

@@ -9,6 +9,7 @@ from cuecard.messages import digest_of
 from cuecard.project.layout import Layout
 from cuecard.project.settings import Settings
 from cuecard.registry.entry import Entry
+from cuecard.registry.foreign import Directory, servers_at_hand
 from cuecard.secrets import Secrets
 
 
@@ -36,8 +37,10 @@ class Snapshot:
     @cached_property
     def candidates(self) -> tuple[str, ...]:
         """The agents that a conversation could start with."""
-        agents = (entry for entry in self.entries.values() if entry.origin.role == "agent")
-        return tuple(entry.name for entry in agents if not entry.card.tool_only)
+        agents = [entry for entry in self.entries.values() if entry.origin.role == "agent"]
+        # Other tools have a built-in agent to call their subagents, so a folder may hold nothing else.
+        starters = tuple(entry.name for entry in agents if not entry.card.tool_only)
+        return starters or tuple(entry.name for entry in agents if entry.foreign and entry.foreign.is_callable)
 
     @cached_property
     def default(self) -> str | None:
@@ -58,14 +61,29 @@ class Snapshot:
     def servers_of(self, entry: Entry) -> dict[str, Server]:
         if not isinstance(entry.card, ServerCard):
             return {}
+        if entry.foreign:
+            return servers_at_hand(entry, self.settings)
         own = {server.label: server for server in entry.card.mcp_connect}
         return {name: own.get(name) or self.settings.servers[name] for name in (*entry.card.servers, *own)}
+
+    def children_of(self, entry: Entry) -> list[Entry]:
+        """The cards that this one runs. Other tools' agents may call one another in a circle."""
+        if entry.foreign:
+            found = [child for name, _ in entry.card.members() for child in self._directory.find(name, entry)]
+        else:
+            found = [self.entries[name] for name, _ in entry.members]
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _directory(self) -> Directory:
+        return Directory(self.entries.values())
 
     def reachable(self, names: Iterable[str]) -> list[Entry]:
         """These cards and all that they can call."""
         found = dict.fromkeys(waiting := list(names))
         while waiting:
-            new = {name: None for name, _ in self.entries[waiting.pop()].members if name not in found}
+            children = self.children_of(self.entries[waiting.pop()])
+            new = {child.name: None for child in children if child.name not in found}
             found |= new
             waiting += new
         return [self.entries[name] for name in found]
