@@ -277,6 +277,11 @@ def test_a_disabled_agent_is_neither_started_nor_called_and_a_remote_one_is_refu
     assert [each.code for each in runtime.diagnostics] == ["remote-agent", "disabled"]
 
 
+def test_too_many_tools_are_refused_by_the_limit(project):
+    write(project, CLAUDE, "tools: " + ", ".join(f"mcp__s{number}" for number in range(20_000)))
+    assert said(Runtime(CLAUDE)) == ["the file has more tools and rules than the limit of 2,000"]
+
+
 def test_the_hint_names_the_folders_that_hold_agents(project):
     (project.root / GEMINI).mkdir(parents=True)
     assert folder_hint(project.root) is None

@@ -4,6 +4,7 @@ Scalars stay text. The field that receives one decides what it means, so `model:
 """
 
 import re
+from functools import lru_cache
 from typing import Any, Self
 
 from cuecard.cards.files import File
@@ -47,6 +48,7 @@ class Seq(list[Any]):
         return sequence
 
 
+@lru_cache(maxsize=1024)
 def folded(key: str) -> str:
     """`maxTokens`, `Max-Tokens` and `max_tokens` are one field."""
     return key.lower().replace("_", "").replace("-", "")

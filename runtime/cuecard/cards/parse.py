@@ -25,6 +25,7 @@ _SYSTEM_MARKER = re.compile(r"\s*(?:---SYSTEM[ \t]*(?:\n|\Z)\s*)?")
 _HISTORY_MARKER = re.compile(r"^---(?:USER|ASSISTANT|RESOURCE)[ \t]*$", re.MULTILINE)
 # The start of a later line that reads like a field: `word:`, or two words alone.
 _LABEL = re.compile(r"\n[ \t]*([\w-]+)(?: *[:=]| \S+$)", re.MULTILINE)
+_NOT_PROSE = re.compile(r"""\{|"[^"]*\Z|'[^']*\Z""")
 _TYPES = {folded(name): name for name in CARD_TYPES}
 
 
@@ -71,7 +72,7 @@ class FrontMatter:
         if self.yaml.skipped or [id(each) for each in self.yaml.mended] != [id(description)]:
             return False
         labels = (folded(label) for label in _LABEL.findall(description))
-        return not description.startswith(("{", '"', "'")) and not any(map(is_card_field, labels))
+        return not _NOT_PROSE.match(description) and not any(map(is_card_field, labels))
 
 
 def is_card_field(key: str) -> bool:

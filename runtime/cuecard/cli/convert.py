@@ -45,7 +45,7 @@ def convert(
         raise typer.BadParameter(f"there are {len(texts):,} agents, so --output must be a folder")
     if str(output) == "-":
         [text] = texts.values()
-        sys.stdout.write(printable(text) if sys.stdout.isatty() else text)
+        sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
     else:
         targets = [output] if is_single else _targets(list(texts), output)
         _write(dict(zip(targets, texts.values(), strict=True)), list(registry.discovery.found), force)

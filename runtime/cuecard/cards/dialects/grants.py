@@ -7,8 +7,12 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple, get_args
 
 from cuecard.cards.dialects.tool_names import EDIT, HUMAN, READ, SKILLS, SUBAGENT, WRITE
+from cuecard.cards.nodes import Map, span_of
 from cuecard.cards.tooling import BuiltinName
+from cuecard.diagnostics import Diagnostic
+from cuecard.errors import CardError
 
+MAX_RULES = 2_000
 Action = Literal["allow", "ask", "deny"]
 BUILTINS: tuple[str, ...] = get_args(get_args(BuiltinName)[0])
 _FILE_TOOLS = (READ, WRITE, EDIT, "grep", "find", "ls")
@@ -23,14 +27,17 @@ class Rule(NamedTuple):
 class Grants:
     """Starts with nothing. `allow` offers a tool; whether a call asks first stays our decision."""
 
+    fields: Map
     # For each tool, a rule for `*` and then the exceptions to it.
     rules: dict[str, list[Rule]] = field(default_factory=dict)
     # Globs of tools, by server. The server `*` stands for all that are configured, less `barred_servers`.
     servers: dict[str, list[str]] = field(default_factory=dict)
     barred_servers: list[str] = field(default_factory=list)
     mcp_rules: dict[str, Action] = field(default_factory=dict)
+    _count: int = 0
 
     def set(self, tools: Iterable[str], action: Action, pattern: str = "*") -> None:
+        self._count_rule()
         for tool in tools:
             if not pattern.strip("*") or pattern == "**/*":
                 self.rules[tool] = [Rule("*", action)]
@@ -44,6 +51,7 @@ class Grants:
         self.set_mcp("*", "*", action)
 
     def set_mcp(self, server: str, tool: str, action: Action) -> None:
+        self._count_rule()
         if server == tool == "*":
             self.servers, self.barred_servers, self.mcp_rules = {}, [], {}
         if action == "deny" and tool == "*":
@@ -96,9 +104,15 @@ class Grants:
             for pattern, action in self._exceptions(tool).items():
                 if action == "deny":
                     denied.append(pattern)
-                elif any(fnmatchcase(pattern, each) for each in denied[-100:]):
+                elif any(fnmatchcase(pattern, each) for each in denied):
                     lost.append(pattern)
         return list(dict.fromkeys(lost))
+
+    def _count_rule(self) -> None:
+        self._count += 1
+        if self._count > MAX_RULES:
+            message = f"the file has more tools and rules than the limit of {MAX_RULES:,}"
+            raise CardError(Diagnostic("too-many-rules", message, span_of(self.fields), "use wildcards"))
 
     def _exceptions(self, tool: str) -> dict[str, Action]:
         usual, *rest = self.rules.get(tool) or [Rule("*", "deny")]

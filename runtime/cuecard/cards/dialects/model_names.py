@@ -18,7 +18,7 @@ def model_for(written: str) -> str | None:
     """None for the model of the run. What is not recognised is left as it is."""
     provider, slash, model = written.strip().partition("/")
     if slash and provider.lower() in _RESELLERS:
-        return model_for(model[:200])
+        return model_for(model)
     if slash:
         return _PROVIDERS.get(provider.lower(), provider + slash) + model
     name = "-".join(_REMARK.sub(" ", written).lower().split())

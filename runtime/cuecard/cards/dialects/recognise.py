@@ -51,7 +51,7 @@ def recognise(matter: FrontMatter) -> Verdict | None:
     if dialect := _by_tools(fields, trusting=not has_our_type):
         return Verdict(dialect)
     if dialect := _by_fields(matter.fields):
-        return Verdict(dialect, is_certain=not has_our_type)
+        return Verdict(dialect, is_certain=bool(fields.get("description")) and not has_our_type)
     if has_our_type or not fields.get("description") or _PLACEHOLDER.search(matter.file.text, matter.body_start):
         return None
     return Verdict(dialect) if (dialect := dialect_of_plugin(matter.file.path)) else _by_style(matter, fields)

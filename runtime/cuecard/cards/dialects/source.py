@@ -26,7 +26,10 @@ class Source:
 
     def key(self, *names: str) -> str | None:
         """The first of these fields that the file has, as it is spelt there."""
-        return next((self._keys[name] for name in map(folded, names) if name in self._keys), None)
+        for name in names:
+            if key := self._keys.get(folded(name)):
+                return key
+        return None
 
     def peek(self, *names: str) -> Any:
         return self.fields[key] if (key := self.key(*names)) else None
@@ -38,7 +41,7 @@ class Source:
 
     def says(self, name: str, *values: str) -> bool:
         """Takes the field if it has one of these values."""
-        return folded(str(self.peek(name))) in values and bool(self.take(name))
+        return str(self.peek(name)).lower() in values and bool(self.take(name))
 
     @property
     def untaken(self) -> list[str]:

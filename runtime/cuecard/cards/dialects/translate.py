@@ -113,7 +113,7 @@ def _lines(node: Any) -> list[str]:
 
 def _models(source: Source) -> dict[str, Any]:
     value = source.peek("model")
-    written = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, Scalar)]
+    written = [each for each in (value if isinstance(value, list) else [value]) if _is_short_text(each)]
     if written:
         source.take("model")
     models = [source.place(model, each) for each in written if (model := model_for(each))]
@@ -122,6 +122,10 @@ def _models(source: Source) -> dict[str, Any]:
             models[0] = source.place(f"{models[0]}?reasoning={source.peek(field).lower()}", models[0])
             break
     return {"model": models[0], "fallback_models": models[1:]} if models else {}
+
+
+def _is_short_text(value: object) -> bool:
+    return isinstance(value, Scalar) and len(value) <= 200
 
 
 def _limits(source: Source) -> dict[str, Any]:
@@ -136,7 +140,7 @@ def _limits(source: Source) -> dict[str, Any]:
 
 
 def _grants(source: Source, matter: FrontMatter, verdict: Verdict) -> tuple[Grants, list[str]]:
-    grants = Grants()
+    grants = Grants(source.fields)
     is_opencode = source.dialect == Dialect.OPENCODE
     is_list = bool(source.key(*TOOLS_FIELDS)) and not (is_opencode and isinstance(source.peek("tools"), dict))
     inherits = not is_list and _may_inherit(source, matter, verdict)
