@@ -20,7 +20,7 @@ def delays(ask):
 
 
 @pytest.mark.parametrize("cut", ["clean close", "short body", "inline error", "no event", "done marker"])
-async def test_a_stream_cut_short_is_a_failure_that_is_tried_again(ask, model, provider, cut):
+async def test_a_stream_cut_short_is_a_failure(ask, model, provider, cut):
     events = provider.unfinished("The first half")
     broken = {
         "clean close": Raw(events),
@@ -29,12 +29,19 @@ async def test_a_stream_cut_short_is_a_failure_that_is_tried_again(ask, model, p
         "no event": Raw([]),
         "done marker": Raw([*events, "[DONE]"]),
     }
-    model.will(broken[cut], provider.say("Whole"))
+    model.will(broken[cut])
 
-    assert (await ask(provider.model, config=RETRY)).text == "Whole"
-    (retried,) = (each for each in ask.events if isinstance(each, ModelRetried))
-    assert "cut short" in retried.error
-    assert ("overloaded" in retried.error) == (cut == "inline error")
+    with pytest.raises(ModelError, match="cut short") as raised:
+        await ask(provider.model)
+
+    assert ("overloaded" in str(raised.value)) == (cut == "inline error")
+    assert raised.value.__cause__.transient
+
+
+async def test_a_stream_cut_short_is_tried_again(ask, model):
+    model.will(Raw(ANTHROPIC.unfinished("The first half")), ANTHROPIC.say("Whole"))
+
+    assert (await ask(ANTHROPIC.model, config=RETRY)).text == "Whole"
 
 
 async def test_a_connection_that_is_reset_mid_reply_is_a_failure(ask, model, provider):

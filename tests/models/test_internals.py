@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import cuecard
-from cuecard import Runtime
+from cuecard import Message, Runtime
 from cuecard.models.litellm.internals import Unlogged
 from support.providers import OPENAI, PROVIDERS, provider_blocks
 from support.scripted import Raw, chunk, fail
@@ -91,6 +91,16 @@ async def test_a_call_is_neither_logged_nor_priced_by_litellm_and_text_skips_its
     assert 0 < counts["chunk_creator"] < 10
     # Its bridge to the Responses API prices the last event by itself.
     assert counts["completion_cost"] == 0 or provider.provider == "responses"
+
+
+async def test_only_messages_with_thinking_are_searched_for_its_offsets(ask, model):
+    signed = Message("assistant", "Hm", model=model.name, provider_state={"thinking_blocks": [{"type": "thinking"}]})
+    model.will("Hi")
+
+    with functions_called() as counts:
+        await ask(model.name, [Message("user", "One"), signed, Message("user", "Two")])
+
+    assert counts["with_text_offsets_beside_thinking_blocks"] == 1
 
 
 async def test_closing_one_runtime_leaves_the_connections_of_another(project, model):

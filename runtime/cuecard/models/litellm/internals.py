@@ -8,7 +8,7 @@ from typing import Any
 
 import litellm
 from litellm.litellm_core_utils.litellm_logging import Logging
-from litellm.llms.openai.chat.gpt_transformation import OpenAIChatCompletionStreamingHandler
+from litellm.llms.openai.chat import gpt_transformation
 from pydantic import BaseModel
 
 from cuecard.models.protocol import Channel, OnDelta
@@ -17,6 +17,16 @@ _CHANNELS: dict[str, Channel] = {"content": "text", "reasoning_content": "reason
 
 # It takes a reply that says one thing a hundred times, such as a table of zeros, for a model that is stuck.
 litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize
+
+
+def _only_for_thinking(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda each: convert(each) if "thinking_blocks" in each or "provider_specific_fields" in each else each
+
+
+# These change no other message, but take a fifth of a long conversation's step to find that out.
+for _name in ("with_text_offsets_beside_thinking_blocks", "without_text_offsets"):
+    if _convert := getattr(gpt_transformation, _name, None):
+        setattr(gpt_transformation, _name, _only_for_thinking(_convert))
 
 
 class Unlogged(Logging):  # type: ignore[misc]
@@ -73,7 +83,7 @@ class Chunks:
     @property
     def ended_properly(self) -> bool:
         """litellm makes up a finish reason for some streams that close without one."""
-        if isinstance(self._source, OpenAIChatCompletionStreamingHandler):
+        if isinstance(self._source, gpt_transformation.OpenAIChatCompletionStreamingHandler):
             return bool(self.finish_reason)
         return bool(self._stream.received_finish_reason or self._stream.intermittent_finish_reason)
 
