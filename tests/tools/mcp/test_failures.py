@@ -130,7 +130,14 @@ async def test_leaving_while_a_server_starts_ends_it(project):
     assert not alive()
 
 
-@pytest.mark.parametrize(("ending", "status"), [(None, 0), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        pytest.param(None, 0, marks=pytest.mark.slow),
+        pytest.param(signal.SIGINT, 130, marks=pytest.mark.slow),
+        (signal.SIGTERM, 143),
+    ],
+)
 async def test_no_descendant_of_a_stubborn_server_outlives_the_command(project, ending, status):
     project.card("a", mcp_connect=[tiny(does={"stubborn": True})])
 

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from cuecard import Runtime
+from cuecard import Runtime, ToolError
+from cuecard.app.servers import Servers
 from support.mcp_servers import HERE, offered, order, serving, use
 from support.project import until
 from support.sdk_server import build
@@ -91,3 +92,21 @@ async def test_a_model_lists_and_reads_only_the_resources_that_the_card_allows(p
         for uri in ("private/salaries", "public/../private/salaries", "public/%2e%2e/private/salaries"):
             assert "do not allow" in await use(runtime, "lib__read_resource", uri=f"notes://{uri}")
         assert "`lib` failed in reading" in await use(runtime, "lib__read_resource", uri="notes://public/none")
+
+
+async def test_a_person_uses_the_prompts_and_resources_that_the_card_allows(project, library):
+    project.card("a", mcp_connect=[library], prompts={"lib": ["rev*"]})
+
+    async with Runtime() as runtime:
+        servers = Servers(runtime, session := runtime.session())
+        [prompt] = await servers.prompts()
+        reply = await session.send(await servers.prompt("lib", "review", {"title": "Emma"}))
+        hours, logo = [await servers.resource("lib", f"notes://public/{name}") for name in ("hours", "logo")]
+        with pytest.raises(ToolError, match="`prompts` do not allow `greet`"):
+            await servers.prompt("lib", "greet")
+        assert len(await servers.resources()) == 4
+
+    assert (prompt.name, prompt.arguments, prompt.required) == ("review", ("title", "tone"), ("title",))
+    assert reply.text == "Write a kind review of Emma."
+    assert hours.text == '<resource server="lib" uri="notes://public/hours">\nNine to five.\n</resource>'
+    assert [each.media_type for each in logo.attachments] == ["image/gif"]

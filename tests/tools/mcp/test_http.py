@@ -3,7 +3,9 @@ import socket
 import pytest
 
 from cuecard import Runtime
+from cuecard.app.servers import Servers
 from support.mcp_servers import failures, offered, serving, use
+from support.project import until
 from support.sdk_server import build
 
 
@@ -101,4 +103,12 @@ async def test_a_server_that_restarts_between_turns_is_found_again(project, path
                 )
                 await runtime.reload()
                 assert await use(runtime, "web__header", name="authorization") == "Bearer t"
-            await failures(runtime) if path == "/sse" else None
+            if path == "/sse":  # Its session ends with its stream.
+                await until(lambda: Servers(runtime, runtime.session()).states()[0].state == "failed")
+
+
+async def test_a_reply_past_the_limit_is_refused(project, http):
+    project.card("a", mcp_connect={"web": http.url})
+
+    async with Runtime() as runtime:
+        assert "larger than the limit of 64 MiB" in await use(runtime, "web__echo", do="repeat", times=64 * 2**20)
