@@ -36,9 +36,7 @@ class LiveCards:
         extra_servers: Callable[[], Iterable[Server]],
     ) -> None:
         self.registry, self._emit, self._on_rename = registry, emit, on_rename
-        pool = ServerPool(
-            registry.layout.workspace, lambda: self._servers_in_use() | {s.identity for s in extra_servers()}
-        )
+        pool = ServerPool(registry.layout.workspace, lambda: self._servers_in_use() | self._identities(extra_servers()))
         self.resources = Resources(pool, policy, partial(would_go_live, registry))
         self.compiler = Compiler(registry.snapshot, models, self.resources)
         self._lock = asyncio.Lock()
@@ -135,8 +133,14 @@ class LiveCards:
         snapshot = self.registry.snapshot
         if self._in_use[0] is not snapshot:
             entries = (entry for entry in snapshot.entries.values() if entry.has_links)
-            self._in_use = snapshot, {s.identity for entry in entries for s in snapshot.servers_of(entry).values()}
+            self._in_use = (
+                snapshot,
+                self._identities(s for entry in entries for s in snapshot.servers_of(entry).values()),
+            )
         return self._in_use[1]
+
+    def _identities(self, servers: Iterable[Server]) -> set[str]:
+        return {self.registry.snapshot.settings.as_configured(server).identity for server in servers}
 
 
 def _code_of(entry: Entry) -> object:

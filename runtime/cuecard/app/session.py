@@ -13,7 +13,7 @@ from cuecard.cards.servers import Server
 from cuecard.concurrency import cancelled
 from cuecard.engine.agent import specs
 from cuecard.engine.compiler import NO_EXTRAS
-from cuecard.engine.context import Context, Runnable, Turn
+from cuecard.engine.context import Ask, Context, Runnable, Turn, Wrapper
 from cuecard.engine.conversation import Conversation, Memory
 from cuecard.engine.output import OutputType
 from cuecard.engine.steps import perform
@@ -38,6 +38,10 @@ class Session:
         # These two apply to the agent that is spoken to: a model in place of its own, and more MCP servers.
         self.model: str | None = None
         self.servers: dict[str, Server] = {}
+        # Asks this conversation's person, in place of the runtime's `ask`.
+        self.ask: Ask | None = None
+        # Around every step, outside its permissions and its record: for stand-in results and the like.
+        self.wrappers: tuple[Wrapper, ...] = ()
         self.usage_by_agent: dict[str, Usage] = {}
         # Sent during a turn. What the turn did not take in is still here after it.
         self.inbox: deque[Message] = deque()
@@ -119,7 +123,7 @@ class Session:
         if not isinstance(entry.card, ServerCard):
             return None, {}
         servers = {**snapshot.servers_of(entry), **self._extras(self.agent).servers}
-        return entry.card, {label: server for label, server in servers.items() if not server.builtin_tools}
+        return entry.card, snapshot.settings.to_connect(servers)
 
     def follow_rename(self, old: str, new: str) -> None:
         self._renames.append((old, new))
@@ -213,9 +217,10 @@ class Session:
                 compiler.models,
                 recorder,
                 memory,
-                runtime.ask,
+                self.ask or runtime.ask,
                 self.inbox,
                 self._grants,
+                self.wrappers,
             )
             conversation = Conversation(memory.get(agent, ()) if entry.card.keeps_history else (), entry.opening)
             context, before = Context(turn, agent, agent, conversation, emit, output=output), dict(memory)

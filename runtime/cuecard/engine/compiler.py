@@ -53,7 +53,7 @@ class Compiler:
         entry, entries = toolkit.entry, self.snapshot.entries
         if not isinstance(card := entry.card, AgentCard):
             return []
-        own = card.agents
+        own = [child.name for child in self.snapshot.children_of(entry)] if entry.foreign else card.agents
         slots = asyncio.Semaphore(card.max_parallel)
         tools = [
             child_tool(entries[name], card, slots, self.compiled) for name in dict.fromkeys((*own, *extras.tool_cards))

@@ -64,6 +64,8 @@ class Turn:
     inbox: deque[Message]
     # The calls that the person has allowed for the rest of the conversation.
     grants: set[tuple[str, ...]]
+    # The session's own, around every step of every agent.
+    wrappers: tuple[Wrapper, ...] = ()
     # The agents that the conversation itself has been passed to.
     speakers: list[str] = field(default_factory=list)
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)

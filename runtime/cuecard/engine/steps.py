@@ -24,6 +24,7 @@ def perform(step: Step, context: Context) -> Awaitable[Message]:
         whole_replies_only,
         *context.inherited,
         announced,
+        *context.turn.wrappers,
         *context.guards,
         recorded,
         retried,

@@ -86,7 +86,7 @@ class Toolkit:
         allowed = Permissions.model_construct(allow=policy.allow) if policy.allow else None
         self._rules = Rules([own.permissions, config.permissions, allowed])
         servers = {**snapshot.servers_of(entry), **extras.servers}
-        self.servers = {label: server for label, server in servers.items() if not server.builtin_tools}
+        self.servers = snapshot.settings.to_connect(servers)
         granted = (*(SHELL_TOOLS if own.shell or extras.shell else ()), *own.builtin_tools)
         self.builtins = dict.fromkeys((*granted, *(name for each in servers.values() for name in each.builtin_tools)))
         self.skills: Mapping[str, Skill] = snapshot.settings.skills if entry.skills is None else entry.skills

@@ -56,6 +56,13 @@ class Settings:
         named = (value for name, value in self.environ.items() if names_a_secret(name))
         return self.variables.secrets | {value for value in named if not value.startswith("/")}
 
+    def as_configured(self, server: Server) -> Server:
+        return server.without_sampling() if self.config.auto_sampling is False else server
+
+    def to_connect(self, servers: Mapping[str, Server]) -> dict[str, Server]:
+        """Without those that only stand for built-in tools."""
+        return {label: self.as_configured(server) for label, server in servers.items() if not server.builtin_tools}
+
     def locate(self, *path: str | int, key: bool = False) -> Span | None:
         return locate(self.fields, *path, key=key)
 

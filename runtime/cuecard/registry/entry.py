@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from cuecard.cards.code import Code, find_code
+from cuecard.cards.dialects import Foreign, read_any
 from cuecard.cards.files import File, Files, Inputs, absolute
 from cuecard.cards.history import parse_history
 from cuecard.cards.models import AgentCard, Card, ModelCard, Reference, ServerCard
 from cuecard.cards.nodes import Map, locate
-from cuecard.cards.parse import has_front_matter, is_markdown, read_fields, to_card, written
+from cuecard.cards.parse import has_front_matter, is_markdown, to_card, written
 from cuecard.cards.placeholders import DEFAULT_INSTRUCTION, Includes, Template, parse_template
 from cuecard.cards.skills import Skill, find_skills
 from cuecard.cards.variables import Variables
@@ -64,7 +64,7 @@ class Entry(Draft):
     code: Mapping[str, Code]
     skills: Mapping[str, Skill] | None
     # Set for another tool's agent file. What such a card names and is not there, it goes without.
-    foreign: Any = field(default=None, kw_only=True)
+    foreign: Foreign | None = field(default=None, kw_only=True)
 
     @cached_property
     def handoffs(self) -> tuple[Reference, ...]:
@@ -73,14 +73,14 @@ class Entry(Draft):
 
     @cached_property
     def members(self) -> tuple[Reference, ...]:
-        return tuple(self.card.members())
+        return () if self.foreign else tuple(self.card.members())
 
     @cached_property
     def has_links(self) -> bool:
         """Whether anything outside its own files can make this card invalid."""
         servers = isinstance(self.card, ServerCard) and (self.card.servers or self.card.mcp_connect)
         references = any(model.startswith("$") for model, _ in models_of(self.card))
-        return bool(self.members or self.handoffs or servers or references or self.card.default)
+        return bool(self.foreign or self.members or self.handoffs or servers or references or self.card.default)
 
     @cached_property
     def digest(self) -> str:
@@ -108,13 +108,13 @@ def read_card(path: Path, origin: Origin, layout: Layout, files: Files, environ:
     found = _NAME_LINE.search(file.content, 0, 4096)
     name = well_formed(found[1].decode(errors="replace") if found else path.stem).strip().replace(" ", "_")
     with _reporting(problems):
-        fields, body = read_fields(file, problems)
-        if "${" in file.text:
+        fields, body, foreign = read_any(file, problems)
+        if "${" in file.text or "mcp_connect" in fields:
             inputs.read(layout.workspace / ".env")
         fields = variables.expand(fields, environ)
         problems += variables.unset.values()
         if card := to_card(fields, body, well_formed(path.stem), problems):
-            return _entry(card, path, origin, layout, inputs, problems, fields, variables)
+            return _entry(card, path, origin, layout, inputs, problems, fields, variables, foreign)
     is_prose = is_markdown(file) and not origin.named_directly and _lacks_front_matter(file)
     return Draft(path, origin, name, inputs, tuple(problems), is_prose=is_prose)
 
@@ -143,11 +143,15 @@ def _entry(
     problems: list[Diagnostic],
     fields: Map | None,
     variables: Variables,
+    foreign: Foreign | None = None,
 ) -> Entry:
     includes = Includes(inputs, layout.workspace, layout.home, path.parent, origin.folder)
     default = "{{internal:smart_prompt}}" if card.type == "smart" else DEFAULT_INSTRUCTION
     instruction = card.instruction or (default if isinstance(card, AgentCard) else "")
-    template = parse_template(instruction, fields and written(fields, "instruction"), includes, problems)
+    if foreign and card.instruction:
+        template = Template((card.instruction,))
+    else:
+        template = parse_template(instruction, fields and written(fields, "instruction"), includes, problems)
 
     opening: list[Message] = []
     for index, name in enumerate(card.messages):
@@ -174,9 +178,22 @@ def _entry(
 
     if isinstance(card, ModelCard) and card.api_key and "${" not in card.api_key:
         variables.secrets.add(card.api_key)
-    diagnostics = tuple(dict.fromkeys((*problems, *lint(card, fields))))
+    problems += (replace(each, severity="warning") if foreign else each for each in lint(card, fields))
+    diagnostics = tuple(dict.fromkeys(problems))
     return Entry(
-        path, origin, card.name, inputs, diagnostics, card, fields, variables, template, tuple(opening), code, skills
+        path,
+        origin,
+        card.name,
+        inputs,
+        diagnostics,
+        card,
+        fields,
+        variables,
+        template,
+        tuple(opening),
+        code,
+        skills,
+        foreign=foreign,
     )
 
 

@@ -99,6 +99,9 @@ class Linker:
                 error = Diagnostic("missing-field", message, entry.locate(*at), f"add `messages` to `{name}`")
                 had_messages = name in self.live.entries and self.live.entries[name].card.messages
                 self._refuse(error, entry, member.path if had_messages else None)
+        for name, at in entry.handoffs:
+            if name not in self.named or self.named[name].origin.role == "builtin":
+                self._refuse(self._missing_member(entry, name, entry.locate(*at)), entry, self._live_path(name))
 
     def _missing_member(self, entry: Entry, name: str, at: Span) -> Diagnostic:
         if name in self.written_names and self.written_names[name].origin.role != "builtin":

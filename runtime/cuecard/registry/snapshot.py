@@ -82,8 +82,9 @@ class Snapshot:
         """These cards and all that they can call."""
         found = dict.fromkeys(waiting := list(names))
         while waiting:
-            children = self.children_of(self.entries[waiting.pop()])
-            new = {child.name: None for child in children if child.name not in found}
+            entry = self.entries[waiting.pop()]
+            onward = (*(child.name for child in self.children_of(entry)), *(name for name, _ in entry.handoffs))
+            new = {name: None for name in onward if name not in found}
             found |= new
             waiting += new
         return [self.entries[name] for name in found]

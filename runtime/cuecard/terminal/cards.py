@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from cuecard.cards.dialects import folder_hint
 from cuecard.cards.models import AgentCard, Card, ModelCard
 from cuecard.diagnostics import Diagnostic, short_path
 from cuecard.engine.prompt import render_prompt
@@ -68,7 +69,10 @@ def card_details(snapshot: Snapshot, name: str, models: ModelChoice) -> Parts:
 def worth_saying(runtime: "Runtime", agent: str) -> list[Diagnostic]:
     """Every error, and the warnings of the cards that this run can reach. The rest is for `check`."""
     snapshot = runtime.snapshot
-    if not (diagnostics := runtime.diagnostics):
+    diagnostics = runtime.diagnostics
+    if snapshot.entries[agent].origin.role == "builtin" and (hint := folder_hint(snapshot.layout.workspace)):
+        diagnostics.append(hint)
+    if not diagnostics:
         return []
     reached = {entry.path for entry in snapshot.reachable((agent, *snapshot.tool_cards))}
     return [

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from cuecard.messages import Attachment, Message, Question, digest_of
 from cuecard.tools.rules import Access
@@ -47,6 +47,8 @@ class Tool:
     call: Callable[[Arguments, Any], Awaitable[Output]]
     # For the permission rules. Without it, they see the call's text arguments.
     access: Callable[[Arguments], Access] | None = None
+    # What running a call a second time would do. `delegates` is nothing but the steps that it takes itself.
+    effect: Literal["reads", "idempotent", "delegates", "unknown"] = "unknown"
 
 
 def by_offered_name(tools: Iterable[Tool]) -> dict[str, Tool]:
