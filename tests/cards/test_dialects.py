@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from cuecard import Runtime
 from cuecard.cards.dialects import folder_hint
+from cuecard.errors import PersonNeededError
 from support.mcp_servers import tiny
 from support.project import AGENTS, REPOSITORY, until
 from support.scripted import call
@@ -219,13 +220,38 @@ async def test_an_agent_runs_with_its_own_server_and_without_a_missing_one(proje
     assert list(model.requests[0].tools) == ["own__echo"]
 
 
-def test_hooks_match_our_names_for_the_tools(project):
-    hooks = "hooks:\n  PreToolUse:\n  - matcher: Edit|Write\n    hooks: [{command: 'guard ${X}'}]\n  PreCompact: []x"
-    card, runtime = load(project, CLAUDE, hooks)
-    [matcher] = card.hooks.PreToolUse
-    assert [tool for tool in card.builtin_tools if re.fullmatch(matcher.matcher, tool)] == list(SHORT)[1:]
-    assert matcher.hooks[0].command == "guard ${X}"
-    assert "hooks not carried over: `PreCompact`" in said(runtime)
+async def test_a_hook_guards_the_tool_that_it_knows_by_claude_codes_name(project, model):
+    project.write("a.txt", "Text")
+    guard = "  PreToolUse:\n  - matcher: Read\n    hooks: [{command: 'echo ${X:-Blocked} >&2; exit 2'}]"
+    write(project, CLAUDE, f"tools: Read\nhooks:\n{guard}\n  PreCompact: [{{command: x}}]")
+    model.will(call("read_text_file", path="a.txt"), "ok")
+    async with Runtime(CLAUDE) as runtime:
+        await runtime.run("a", "Hi")
+        assert said(runtime) == ["hooks not carried over: `PreCompact`"]
+    assert "Blocked" in model.requests[1].results[0]
+
+
+async def test_a_command_outside_the_pattern_is_refused_and_one_inside_still_needs_a_yes(project, model):
+    write(project, CLAUDE, "tools: Bash(touch ok:*)\npermissionMode: bypassPermissions")
+    model.will(call("execute", command="touch ok; touch other"), call("execute", command="touch ok"))
+    async with Runtime(CLAUDE) as runtime:
+        with pytest.raises(PersonNeededError):
+            await runtime.run("a", "Hi")
+    assert "deny" in model.requests[1].results[0]
+    assert not (project.root / "ok").exists()
+
+
+@pytest.mark.parametrize(
+    ("fields", "skills"), [("", "one two"), ("tools: Read", ""), ("tools: Read\nskills: [two, gone]", "two")]
+)
+async def test_an_agent_has_the_skills_that_it_names_or_inherits(project, model, fields, skills):
+    for name in ("one", "two"):
+        project.write(f".claude/skills/{name}/SKILL.md", f"---\ndescription: Skill: {name}\n---\n")
+    write(project, CLAUDE, fields)
+    model.will("ok")
+    async with Runtime(CLAUDE) as runtime:
+        await runtime.run("a", "Hi")
+    assert re.findall(r"Skill: (\w+)", model.requests[0].instructions) == skills.split()
 
 
 async def test_the_body_is_literal_and_a_model_with_no_key_gives_way_to_the_runs(project, model, monkeypatch):
@@ -286,7 +312,7 @@ def test_the_hint_names_the_folders_that_hold_agents(project):
     (project.root / GEMINI).mkdir(parents=True)
     assert folder_hint(project.root) is None
     write(project, f"{CLAUDE}/deep", "")
-    assert "`cuecard go --agent-cards .claude/agents`" in folder_hint(project.root).help
+    assert "`cuecard go --agent-cards .claude/agents`" in project.run("--model", "passthrough", "-m", "Hi").stderr
 
 
 KEYS = st.sampled_from(

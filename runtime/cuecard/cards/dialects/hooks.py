@@ -1,11 +1,8 @@
-"""Claude Code's hooks have our shape, but match its names for the tools."""
+"""Claude Code's hooks have our shape. It has more events, and more kinds of hook."""
 
-import re
 from typing import Any
 
-from cuecard.cards.dialects.grants import BUILTINS
 from cuecard.cards.dialects.source import Source, is_valid
-from cuecard.cards.dialects.tool_names import claude_names
 from cuecard.cards.nodes import folded, to_data
 from cuecard.cards.tooling import CommandHooks, Matcher
 
@@ -30,19 +27,9 @@ def _matcher(group: Any) -> list[dict[str, Any]] | None:
     """One for each command, so that a kind of hook that we lack costs no other."""
     if not isinstance(group, dict) or not isinstance(commands := group.get("hooks", [group]), list):
         return None
-    pattern = _with_our_names(str(group.get("matcher") or ""))
+    pattern = str(group.get("matcher") or "")
     known = ("type", "command", "timeout")
     return [
         {"matcher": pattern, "hooks": [{key: each[key] for key in known if isinstance(each, dict) and key in each}]}
         for each in commands
     ]
-
-
-def _with_our_names(pattern: str) -> str:
-    if pattern in ("", "*"):
-        return ""
-    try:
-        ours = [tool for tool in BUILTINS if any(re.fullmatch(pattern, name) for name in claude_names(tool))]
-    except re.error:
-        return pattern
-    return "|".join((pattern.replace("mcp__", ""), *ours))

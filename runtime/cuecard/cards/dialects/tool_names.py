@@ -61,10 +61,6 @@ def ours_for(name: str) -> tuple[str, ...] | None:
     return _OURS.get(member) if group in _SETS else None
 
 
-def claude_names(ours: str) -> list[str]:
-    return [name for name in _THEIRS.get((ours,), "").split() if name[0].isupper()]
-
-
 def is_editor_tool(name: str) -> bool:
     """Whether it is built into Copilot, where any other name is an MCP server's."""
     return folded(name).partition("/")[0] in _SETS or folded(name) in _EDITOR_TOOLS

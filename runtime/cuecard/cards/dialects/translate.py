@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cuecard.cards.dialects import opencode
@@ -18,7 +19,7 @@ from cuecard.cards.models import AgentCard
 from cuecard.cards.nodes import Map, Scalar, Seq, folded, to_data
 from cuecard.cards.parse import FrontMatter
 from cuecard.cards.request_params import RequestParams
-from cuecard.diagnostics import Diagnostic
+from cuecard.diagnostics import Diagnostic, short_path
 from cuecard.errors import CardError
 from cuecard.messages import well_formed
 
@@ -71,7 +72,7 @@ def translate(matter: FrontMatter, verdict: Verdict, problems: list[Diagnostic])
     card["tool_only"] = is_child_only or is_disabled
     card |= _models(source) | _limits(source)
     grants, unknown = _grants(source, matter, verdict)
-    card |= _tools(source, grants, unknown)
+    card |= _tools(source, grants, unknown) | _skills(source, matter, grants)
     card["hooks"] = read_hooks(source)
     if is_disabled:
         card = {key: card[key] for key in ("type", "name", "description", "tool_only")} | {SKILLS: []}
@@ -196,4 +197,14 @@ def _tools(source: Source, grants: Grants, unknown: list[str]) -> dict[str, Any]
         source.lose("tools", unknown, "cuecard has no such tools; an MCP server may offer them")
     source.lose("exceptions to a `deny`", grants.overruled(), "here `deny` wins; make its pattern narrower")
     card["tools"] = {name: tools for name, tools in grants.servers.items() if "*" not in tools}
-    return card | {"permissions": grants.permissions()} | ({} if grants.offers(SKILLS) else {SKILLS: []})
+    return card | {"permissions": grants.permissions()}
+
+
+def _skills(source: Source, matter: FrontMatter, grants: Grants) -> dict[str, Any]:
+    """Skills that are named lie in a folder beside `agents`. A card that names none has the project's."""
+    names = [name.rpartition(":")[2] for name in names_in(source.peek(SKILLS))]
+    if not names or not all(re.fullmatch(r"\w[\w.-]*", name) for name in names):
+        return {} if grants.offers(SKILLS) else {SKILLS: []}
+    source.take(SKILLS)
+    root = next((each.parent for each in matter.file.path.parents if each.name == "agents"), Path(".claude"))
+    return {SKILLS: [short_path(root / "skills" / name) for name in names]}
