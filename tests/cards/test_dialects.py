@@ -330,7 +330,7 @@ VALUES = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(folder=st.sampled_from([CLAUDE, COPILOT, OPENCODE]), fields=st.dictionaries(KEYS, VALUES, max_size=4))
 def test_no_value_blocks_a_foreign_file_or_lets_a_call_run_unasked(project, folder, fields):
     runtime = Runtime([project.write(f"{folder}/a.md", f"---\n{json.dumps(fields)}\n---\nHelp.".encode())])

@@ -28,6 +28,7 @@ def the_card(name="card"):
     [
         ("a.md", "\ufeff" + CLEAN),
         ("a.md", CLEAN.replace("\n", "\r\n")),
+        ("a.md", "#!/usr/bin/env -S cuecard run\n" + CLEAN),
         ("a.md", "\n  \n" + CLEAN.replace("---\n", "---  \n\n") + "\n\n"),
         ("a.MD", CLEAN.replace("name", "Name").replace("agent\n", "Agent\n").replace("false", "No")),
         ("a.markdown", CLEAN.replace("Line one", "---SYSTEM\nLine one").replace("[kid]", "kid")),
@@ -49,7 +50,7 @@ def the_card(name="card"):
             ),
         ),
     ],
-    ids=["BOM", "CRLF", "blank lines", "letter case", "shorthand", "TOML", "YAML", "JSON"],
+    ids=["BOM", "CRLF", "script", "blank lines", "letter case", "shorthand", "TOML", "YAML", "JSON"],
 )
 def test_a_card_reads_the_same_however_it_was_saved(project, name, text):
     project.card("kid")

@@ -38,7 +38,9 @@ def has_front_matter(file: File) -> bool:
 
 
 def _opening(file: File) -> re.Match[str] | None:
-    blank = len(file.text) - len(file.text.lstrip())
+    # A card that runs as a script has a `#!` line first.
+    rest = file.text.partition("\n")[2] if file.text.startswith("#!") else file.text
+    blank = len(file.text) - len(rest.lstrip())
     return _OPENING.match(file.text, file.text.rfind("\n", 0, blank) + 1)
 
 
