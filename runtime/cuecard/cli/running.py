@@ -1,6 +1,7 @@
 """Runs a front end inside a runtime, and cleans up however the process is asked to stop."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Awaitable, Callable
 
@@ -10,6 +11,7 @@ from cuecard.app import Runtime
 
 
 def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
+    gc.freeze()  # The libraries and the first cards are not garbage, and looking through them is most of an exit.
     stopped_by: list[int] = []
 
     async def main() -> None:

@@ -25,6 +25,8 @@ class ModelStep:
     request: ModelRequest
     # Resolved when needed, so that a fallback without a key does not stop a working model.
     fallbacks: Sequence[Callable[[], Endpoint]] = ()
+    # A reply that reaches `max_tokens` is returned, with its `stop`, to whoever set that limit.
+    may_be_cut: bool = False
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ class Context:
         models, entry = self.turn.models, self.turn.snapshot.entries[self.agent]
         own = (entry.models(models)[0], getattr(entry.card, "api_key", None))
         endpoint = models.resolve(model) if model else models.resolve(*own)
-        return await self._aside("model", ModelStep(ModelRequest(endpoint, instructions, tuple(messages), (), params)))
+        request = ModelRequest(endpoint, instructions, tuple(messages), (), params)
+        return await self._aside("model", ModelStep(request, may_be_cut=True))
 
     async def _aside(self, kind: str, step: Step) -> Message:
         """A step that a tool takes, outside the agent's conversation."""

@@ -60,7 +60,7 @@ class Journal:
         self._path = path
         with self._explained():
             if path:
-                _create_private(path)
+                create_private(path)
             self._db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
             try:
                 self._prepare()
@@ -131,7 +131,7 @@ class Journal:
             raise JournalError(f"the journal{where} cannot be used: {cause}; `--noenv` runs without it") from error
 
 
-def _create_private(path: Path) -> None:
+def create_private(path: Path) -> None:
     if path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from cuecard.cards.graph import GraphCard
 from cuecard.cards.models import Card, EquippedCard, ModelCard, Reference, ServerCard
 from cuecard.cards.nodes import Map, locate
+from cuecard.cards.parse import written
 from cuecard.diagnostics import Diagnostic, did_you_mean
 from cuecard.project.model_names import check_model
 
@@ -22,8 +23,10 @@ def lint(card: Card, fields: Map | None) -> Iterator[Diagnostic]:
         yield from _server_mistakes(card, fields)
     if isinstance(card, EquippedCard):
         yield from _repeated_functions(card, fields)
-    for code, message, at, help in card.mistakes() if isinstance(card, GraphCard) else ():
-        yield Diagnostic(code, message, locate(fields, *at, key=at[0] == "nodes"), help)
+    # Edges that were left out for an error of their own would make every node look unreachable.
+    if isinstance(card, GraphCard) and (card.edges or not (fields and written(fields, "edges"))):
+        for code, message, at, help in card.mistakes():
+            yield Diagnostic(code, message, locate(fields, *at, key=at[0] == "nodes"), help)
     if card.type == "a2a":
         message, help = "cuecard does not act on `type: a2a` yet", "it is checked, and fails if it is called"
         yield Diagnostic("no-effect", message, locate(fields, "type"), help, "warning")
