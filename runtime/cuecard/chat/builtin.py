@@ -150,6 +150,7 @@ async def _usage(chat: Chat, _: str) -> None:
 async def _clear(chat: Chat, _: str) -> None:
     forgotten = counted(len(chat.session.history), "message")
     chat.session.clear()
+    chat.pending.clear()
     chat.status.latest.clear()
     chat.screen.show([(f"a new conversation; {forgotten} forgotten", "quiet")])
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,4 +79,4 @@ def find_command(name: str, runtime: Runtime) -> Command:
 
 async def _send_template(path: Path, chat: "Chat", arguments: str) -> None:
     # Files are taken from what was typed alone: a template that came with a repository must not send ~/.ssh.
-    await chat.send(chat.draft(arguments).saying(templates.expand(path, arguments)))
+    await chat.send(replace(chat.draft(arguments), text=templates.expand(path, arguments)))

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cuecard.app import Runtime, Session
@@ -27,9 +27,8 @@ class Draft:
 
     text: str
     files: tuple[str, ...] = ()
-
-    def saying(self, text: str) -> "Draft":
-        return Draft(text, self.files)
+    # Made elsewhere, such as by an MCP server, and sent in place of `text`.
+    ready: Message | None = None
 
 
 class Chat:
@@ -39,6 +38,8 @@ class Chat:
         # What the person said in the last turn, and the last answer that they got to it.
         self.said: list[Draft] = []
         self.answer: str | None = None
+        # Sent before the next message.
+        self.pending: list[Draft] = []
         self._attachments = self.readable(tuple(attachments))
         self._reloads = ReloadNotices(runtime)
         # Lines for the running turn, in step with the session's inbox; and lines that wait for it to end.
@@ -92,8 +93,9 @@ class Chat:
 
     async def send(self, *drafts: Draft) -> None:
         """One turn. If it fails, that is shown and not raised."""
-        first = Draft(drafts[0].text, (*self._attachments, *drafts[0].files))
-        self.said, self.answer, self._attachments = [first, *drafts[1:]], None, ()
+        first = replace(drafts[0], files=(*self._attachments, *drafts[0].files))
+        self.said, self.answer = [*self.pending, first, *drafts[1:]], None
+        self.pending, self._attachments = [], ()
         messages = [self._message(draft) for draft in self.said]
         self._show_files(*self.said)
         self._in_turn = True
@@ -173,7 +175,8 @@ class Chat:
                 await self.send(draft)
 
     def _message(self, draft: Draft) -> Message:
-        return with_files(Message("user", draft.text), draft.files, self.runtime.snapshot.layout.workspace)
+        message = draft.ready or Message("user", draft.text)
+        return with_files(message, draft.files, self.runtime.snapshot.layout.workspace)
 
     def readable(self, files: tuple[str, ...]) -> tuple[str, ...]:
         self._message(Draft("", files))

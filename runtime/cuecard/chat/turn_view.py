@@ -40,6 +40,15 @@ class TurnView:
                 call.print(event.text)
             case events.ToolFinished():
                 self._end(event.step, event.seconds, event.output, event.failed)
+            case events.MemberStarted():
+                self._start(event, PREFIX + event.member, None)
+            case events.MemberFinished():
+                self._end(event.step, event.seconds, "", event.failed)
+            case events.HandedOff():
+                self._canvas.show([(f"{event.agent} passes the conversation to {event.to}", "quiet")])
+            case events.GuardrailTripped():
+                text = f": {event.check} on the {event.stage} of {event.agent}, {event.action}"
+                self._canvas.show([("guardrail", "warning"), (text, "text")])
             case events.StepEvent():
                 self._own_step(event) if is_from(self._agent, event) else self._child_step(event)
             case events.TurnFinished() if event.text != self._said:  # It came from a tool or a workflow.
@@ -74,7 +83,7 @@ class TurnView:
     def _child_step(self, event: events.StepEvent) -> None:
         call = self._call_at(event.step)
         match event:
-            case events.ModelStarted() if not call:  # A workflow runs its agents without a tool call.
+            case events.ModelStarted() if not call:  # Such as the agent that was handed the conversation.
                 self._start(event, PREFIX + event.agent, None)
             case events.TextStreamed() if call:
                 call.stream(event.text)
