@@ -137,10 +137,11 @@ def test_choices_and_forms_are_answered_in_the_chat(project, start):
     from cuecard.cli.main import run
     from cuecard.messages import Question
 
+    COLOURS = [{"const": "r", "title": "Red"}, {"const": "b", "title": "Blue"}]
     FORM = {"required": ["size"], "properties": {
         "size": {"type": "integer", "maximum": 9},
         "fast": {"type": "boolean", "default": False},
-        "tags": {"type": "array", "items": {"anyOf": [{"const": "r", "title": "Red"}, {"const": "b", "title": "Blue"}]}},
+        "tags": {"type": "array", "items": {"anyOf": COLOURS}},
     }}
 
     @command("ask", "ask")
@@ -246,3 +247,11 @@ def test_reasoning_folds_and_a_failed_turn_can_be_tried_again(project, model, st
     model.will("Mended")
     terminal.enter("/retry", then="Mended")
     assert model.requests[-1].texts == ["hello", "# Whole", "again"]
+
+
+def test_the_members_of_a_workflow_are_drawn_and_its_answer_is_shown_once(project, chat):
+    project.card("step")
+    project.write(f"{AGENTS}/line.yaml", "type: chain\nsequence: [step, step]\ndefault: true")
+    terminal = chat()
+    terminal.enter("onward", then="\nonward")
+    assert (terminal.text.count("✓ @step"), terminal.lines.count("onward")) == (2, 1)

@@ -78,13 +78,12 @@ class Terminal:
     def idle(self):
         self.until(lambda: not re.search("[⠀-⣿]|Esc cancels", self.text) and re.match(r"❯|\w+>|  \S", self.cursor_line))
 
-    def until(self, condition, seconds=int(os.environ.get("WW", 60))):
+    def until(self, condition, seconds=60):
         deadline = time.monotonic() + seconds
         while self._read() or not condition():
             assert time.monotonic() < deadline, f"it never came true. The screen:\n{self.text}"
-            if not self.raw.endswith("\x1b[?2026l"):
-                continue
-            if condition():  # A spinner never falls silent, but this frame is whole.
+            # A spinner never falls silent, so the end of a frame will do.
+            if self.raw.endswith("\x1b[?2026l") and condition():
                 return
 
     def resize(self, columns, rows):

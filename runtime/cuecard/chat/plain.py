@@ -58,7 +58,7 @@ class PlainScreen(LineByLine, Screen):
                 self._agent, self._said = event.agent, ""
             case TextStreamed() if is_from(self._agent, event):
                 self._say(event.text)
-            case ModelFinished() if self._streaming and event.agent == self._agent:
+            case ModelFinished() if self._streaming and is_from(self._agent, event):
                 self._said = event.text
                 self._end_line()
             case TurnFinished() if event.text != self._said:

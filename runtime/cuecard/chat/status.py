@@ -1,5 +1,6 @@
 """What the footer says: agent, model, tokens, cost and how full the context is."""
 
+import re
 from collections.abc import Iterator
 
 from cuecard.app import Runtime, Session
@@ -7,6 +8,8 @@ from cuecard.errors import CardError
 from cuecard.events import Event, ModelFinished, ReasoningStreamed, Reloaded, StepEvent, TurnStarted
 from cuecard.messages import Usage
 from cuecard.project.endpoints import Endpoint
+
+_OWN_STEP = re.compile(r"(/handoff:\d+)*/\d+")
 
 
 def model_of(runtime: Runtime, session: Session) -> Endpoint:
@@ -18,8 +21,8 @@ def model_of(runtime: Runtime, session: Session) -> Endpoint:
 
 
 def is_from(agent: str, event: StepEvent) -> bool:
-    """Whether this is a model step of the agent that is spoken to, and not of a child or a tool."""
-    return event.step.rpartition("/")[0] == event.agent == agent
+    """Whether this is a model step of the agent that is spoken to, or of one that it handed over to."""
+    return bool(_OWN_STEP.fullmatch(event.step, len(agent)))
 
 
 class Status:

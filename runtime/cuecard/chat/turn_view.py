@@ -83,13 +83,10 @@ class TurnView:
     def _child_step(self, event: events.StepEvent) -> None:
         call = self._call_at(event.step)
         match event:
-            case events.ModelStarted() if not call:  # Such as the agent that was handed the conversation.
-                self._start(event, PREFIX + event.agent, None)
             case events.TextStreamed() if call:
                 call.stream(event.text)
             case events.ModelFinished() if call:
                 call.output.clear()
-                self._end(event.step, event.seconds, event.text, failed=False)
 
     def _retried(self, event: events.ModelRetried) -> None:
         void = ""
