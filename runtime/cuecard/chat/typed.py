@@ -7,7 +7,7 @@ from pathlib import Path
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 from cuecard.app import Runtime
-from cuecard.journal.store import _create_private as create_private
+from cuecard.journal.store import create_private
 from cuecard.project.layout import JOURNAL_NAME
 
 
