@@ -105,6 +105,8 @@ def test_templates_are_live_and_retry_replaces_the_last_turn(project, chat):
     for line, shown in {"/agents": "ROLE", "/tools": "no tools", "/usage": "0 out", "/model playback": "uses"}.items():
         terminal.enter(line, then=shown)
     terminal.enter("/reload", then="nothing has changed")
+    project.write(".fast-agent/skills/knit/SKILL.md", "---\nname: knit\ndescription: Make socks\n---\nPurl.")
+    terminal.enter("/skills", then="knit  Make socks")
 
 
 def test_programs_borrow_the_terminal_and_ctrl_c_ends_only_them(project, chat):

@@ -57,9 +57,10 @@ def test_a_template_takes_its_arguments_and_drops_none(project, body, arguments,
     assert (summary(path), expand(path, arguments)) == ("Short", expected)
 
 
-def test_a_template_with_too_few_arguments_is_refused(project):
-    with pytest.raises(CardError, match="needs 2 arguments, and got 1"):
-        expand(project.write("t.md", "$1 $2"), "one")
+@pytest.mark.parametrize(("body", "reason"), [("$1 $2", "needs 2 arguments, and got 1"), ("", "empty message")])
+def test_a_template_that_is_empty_or_lacks_arguments_is_refused(project, body, reason):
+    with pytest.raises(CardError, match=reason):
+        expand(project.write("t.md", body), "one")
 
 
 def test_the_template_in_the_manual_gives_what_the_manual_says(project):

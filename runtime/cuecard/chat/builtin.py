@@ -105,6 +105,14 @@ async def _tools(chat: Chat, _: str) -> None:
         chat.screen.show([("warning", "warning"), (f": {error}", "text")])
 
 
+@command("skills", "list the agent's skills", anytime=True)
+async def _skills(chat: Chat, _: str) -> None:
+    snapshot, agent = chat.runtime.snapshot, chat.runtime.live.registry.choose(chat.session.agent)
+    own = snapshot.entries[agent].skills
+    rows = {skill.name: skill.description for skill in (snapshot.settings.skills if own is None else own).values()}
+    chat.screen.show(_columns(rows, chat) if rows else [(f"{agent} has no skills", "quiet")])
+
+
 @command("model", "show or change the model", "[name]", complete=_model_names)
 async def _model(chat: Chat, name: str) -> None:
     runtime, session = chat.runtime, chat.session

@@ -43,7 +43,7 @@ def expand(path: Path, arguments: str) -> str:
 
     # Nothing that was typed is dropped.
     unused = "" if "ARGUMENTS" in used else " ".join(words[needed:]) if needed else arguments
-    if not (text := f"{_PLACEHOLDER.sub(value, body)}\n\n{unused}".strip()):
+    if not body or not (text := f"{_PLACEHOLDER.sub(value, body)}\n\n{unused}".strip()):
         raise CardError(Diagnostic("bad-command", "the template gives an empty message", Span(path)))
     return text
 
