@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cuecard.cards.dialects import is_agents_folder
 from cuecard.cards.parse import CARD_SUFFIXES
 from cuecard.diagnostics import Diagnostic, Span, did_you_mean, listed, short_path
 from cuecard.errors import CardError
@@ -55,7 +56,7 @@ def discover(sources: Iterable[Source]) -> Discovery:
             real_folder = os.path.realpath(folder)
             for name in names:
                 path = folder / name
-                if reason := _reason_to_pass_over(name, origin):
+                if reason := reason_to_pass_over(name, origin):
                     _pass_over(path, reason, origin, discovery)
                     continue
                 path = by_real_path.setdefault((real_folder, name), path)
@@ -69,6 +70,8 @@ def discover(sources: Iterable[Source]) -> Discovery:
 
 def _listings(source: Source, discovery: Discovery) -> list[tuple[Path, list[str], Origin]]:
     path = source.path
+    if os.path.isdir(path) and is_agents_folder(path):
+        path /= "**/*.md"
     if os.path.isdir(path):
         discovery.folders.add(path)
         return [(path, _files_in(path, discovery), Origin(source.role, path))]
@@ -81,6 +84,8 @@ def _listings(source: Source, discovery: Discovery) -> list[tuple[Path, list[str
         discovery.folders.add(path)
         if source.explicit:
             help = did_you_mean(path.name, os.listdir(base) if os.path.isdir(base) else (), "correct the path")
+            if {"http:", "https:"} & set(path.parts):
+                help = "only a command that runs cards fetches a URL; save the card, and name the file"
             discovery.problems.append(Diagnostic("missing-file", f"`{short_path(path)}` does not exist", None, help))
         return []
     deeper = glob.glob("**/", root_dir=base, recursive=True) if os.sep in pattern or "**" in pattern else []
@@ -105,7 +110,7 @@ def _files_in(folder: Path, discovery: Discovery) -> list[str]:
     return [entry.name for entry in entries if not entry.is_dir()]
 
 
-def _reason_to_pass_over(name: str, origin: Origin) -> str | None:
+def reason_to_pass_over(name: str, origin: Origin) -> str | None:
     if not name.lower().endswith(CARD_SUFFIXES):
         return f"a card's name ends in one of {listed(CARD_SUFFIXES)}"
     if name.startswith(".") and not origin.named_directly:
