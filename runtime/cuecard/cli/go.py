@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from cuecard.cli import launch, options
+from cuecard.cli.packs import PackOption, RegistryOption, Yes, with_remote_cards
 from cuecard.models.worker import warm_worker
 
 
 def go(
+    context: typer.Context,
     agent_cards: options.AgentCards = None,
     card_tools: options.CardTools = None,
     agent: Annotated[
@@ -41,6 +43,9 @@ def go(
     uvx: launch.Uvx = None,
     stdio: launch.Stdio = None,
     mcp_config: options.McpConfig = None,
+    pack: PackOption = None,
+    registry: RegistryOption = None,
+    yes: Yes = False,
     env: options.Env = None,
     noenv: options.NoEnv = False,
     config: options.ConfigPath = None,
@@ -58,10 +63,11 @@ def go(
     from cuecard.app import Runtime
     from cuecard.cli import one_shot, running
 
+    where, pack_agent = context.with_resource(with_remote_cards(where, pack, registry, yes=yes))
     runtime = Runtime(
         where.agent_cards,
         where.card_tools,
-        agent=agent,
+        agent=agent or pack_agent,
         model=model,
         base_url=base_url,
         watch=chatting and not reload if watch is None else watch,

@@ -4,7 +4,7 @@ import sys
 import typer
 
 from cuecard import __version__
-from cuecard.cli import auth, check, convert, go, graph, init, inspect, worker
+from cuecard.cli import auth, check, convert, go, graph, init, inspect, packs, worker
 from cuecard.cli.run import run as run_card
 from cuecard.errors import CuecardError
 from cuecard.terminal.output import complain
@@ -27,6 +27,7 @@ app.command("list")(inspect.list_cards)
 app.command()(inspect.show)
 app.command()(graph.graph)
 app.command()(init.init)
+app.add_typer(packs.app, name="cards")
 app.command()(convert.convert)
 app.command()(auth.auth)
 app.add_typer(worker.app, name="worker")

@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,19 +26,17 @@ def complete_agent(context: typer.Context, incomplete: str) -> list[str]:
 
 
 AgentCards = Annotated[
-    list[Path] | None,
+    list[str] | None,
     typer.Option(
         "--agent-cards",
         "--card",
-        readable=False,
-        help="A card, a folder of cards or a glob; repeatable. Replaces ENV/agent-cards.",
+        help="A card, a folder of cards, a glob or a URL; repeatable. Replaces ENV/agent-cards.",
     ),
 ]
 CardTools = Annotated[
-    list[Path] | None,
+    list[str] | None,
     typer.Option(
         "--card-tool",
-        readable=False,
         help="Cards that become tools of the start agent; repeatable. Replaces ENV/tool-cards.",
     ),
 ]
@@ -61,8 +60,8 @@ ModelOption = Annotated[
 class Where:
     """Where a command was told to find its cards and config."""
 
-    agent_cards: list[Path] | None
-    card_tools: list[Path] | None
+    agent_cards: Sequence[str | Path] | None
+    card_tools: Sequence[str | Path] | None
     env: Path | None
     config: Path | None
     noenv: bool = False
@@ -71,6 +70,11 @@ class Where:
     def __post_init__(self) -> None:
         if self.noenv and self.env:
             raise typer.BadParameter("--noenv and --env cannot be used together")
+
+    @property
+    def urls(self) -> list[str]:
+        sources = map(str, (*(self.agent_cards or ()), *(self.card_tools or ())))
+        return [each for each in dict.fromkeys(sources) if each.lower().startswith(("http://", "https://"))]
 
     def including(self, paths: list[Path] | None) -> "Where":
         """With more agent cards. A folder that is laid out like an environment folder gives both kinds."""

@@ -122,6 +122,8 @@ def _step(home: Path, number: int, target: Path, kept: Path, is_written: bool, d
     if is_written and not new.is_file():
         return
     if (is_written or not (old.exists() or os.path.lexists(kept))) and (found := hash_of(target)):
+        while os.path.lexists(kept):
+            kept = kept.with_name(f"{kept.name}~")
         _move(target, old if found == disposable else kept)
     if is_written:
         _move(new, target)
@@ -134,4 +136,4 @@ def _step(home: Path, number: int, target: Path, kept: Path, is_written: bool, d
 
 def _move(source: Path, target: Path) -> None:
     os.makedirs(target.parent, exist_ok=True)
-    os.rename(source, target)
+    shutil.move(source, target)  # A rename, unless a folder of cards is a mount of its own.
