@@ -111,3 +111,27 @@ async def test_a_sign_in_that_cannot_work_says_why(project, authority):
             await sign_in(runtime, "tiny")
         with pytest.raises(CardError, match="client_metadata_url must be HTTPS"):
             await sign_in(runtime, "odd")
+
+
+@pytest.mark.slow
+def test_the_command_signs_in_for_later_runs_and_out_again(project, authority, vault):
+    project.config(mcp={"servers": {"lib": authority.serve()}})
+    project.card("a", servers=["lib"])
+    adding = ("go", "-m", order("lib__add", a=1, b=2))
+
+    assert "run `cuecard auth lib`" in project.run(*adding).stderr
+    assert project.run("auth", "lib").stderr.endswith("Signed in to `lib`.\n")
+    assert project.run("auth").stdout == "lib  signed in\n"
+    assert project.run(*adding).stdout == "3\n"
+    assert project.run("auth", "lib", "--logout").returncode == 0
+    assert (project.run("auth").stdout, authority.access) == ("lib  not signed in\n", {})
+
+
+def test_the_command_refuses_a_sign_in_that_it_could_not_keep(project):
+    project.card("a", mcp_connect={"library": "http://127.0.0.1:9"})
+
+    without_keyring, misspelt = project.run("auth", "library"), project.run("auth", "libary")
+
+    assert (without_keyring.returncode, misspelt.returncode) == (1, 2)
+    assert "no keyring" in without_keyring.stderr
+    assert "did you mean `library`?" in misspelt.stderr

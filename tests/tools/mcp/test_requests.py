@@ -9,7 +9,7 @@ from cuecard import Runtime
 from cuecard.errors import PersonNeededError
 from support.mcp_servers import order, tiny, use
 from support.project import until
-from support.scripted import fail
+from support.scripted import fail, say
 
 FORM = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
 ELICIT = {"do": "ask", "method": "elicitation/create", "params": {"message": "Age?", "requestedSchema": FORM}}
@@ -34,6 +34,8 @@ async def told(runtime, **arguments):
     [
         ({}, {}, {"sampling", "elicitation"}),
         ({"roots": ".", "sampling": False, "elicitation": {"mode": "none"}}, {}, {"roots"}),
+        ({}, {"auto_sampling": False}, {"elicitation"}),
+        ({"sampling": {"model": "passthrough"}}, {"auto_sampling": False}, {"sampling", "elicitation"}),
     ],
 )
 async def test_a_server_is_told_only_of_what_it_may_ask_for(project, settings, config, capabilities):
@@ -133,6 +135,16 @@ async def test_a_request_that_may_belong_to_another_conversation_reaches_neither
         await other
 
     assert "several conversations" in result["message"]
+
+
+async def test_a_reply_that_reaches_the_servers_own_limit_is_passed_on_as_that(project, model):
+    project.card("a", mcp_connect=[tiny(sampling={"model": model.name})])
+    model.will(say("Once upon", finish="length"))
+
+    async with Runtime() as runtime:
+        reply = await told(runtime, **SAMPLE)
+
+    assert (reply["content"]["text"], reply["stopReason"]) == ("Once upon", "maxTokens")
 
 
 async def test_a_model_that_fails_ends_the_call_with_its_cause(project, model):
