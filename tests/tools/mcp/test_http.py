@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+from starlette.responses import Response
 
 from cuecard import Runtime
 from cuecard.app.servers import Servers
@@ -112,3 +113,17 @@ async def test_a_reply_past_the_limit_is_refused(project, http):
 
     async with Runtime() as runtime:
         assert "larger than the limit of 64 MiB" in await use(runtime, "web__echo", do="repeat", times=64 * 2**20)
+
+
+async def test_a_message_that_an_sse_server_refuses_fails_at_once(project):
+    inner, broken = build().sse_app(), []
+
+    async def app(scope, receive, send):
+        await (Response(status_code=502) if broken and scope.get("method") == "POST" else inner)(scope, receive, send)
+
+    with serving(lambda url: app) as url:
+        project.card("a", mcp_connect={"web": f"{url}/sse"})
+        async with Runtime() as runtime:
+            await offered(runtime)
+            broken.append(True)
+            assert await use(runtime, "web__add") == "during `add`, the MCP server `web` was lost: HTTP 502 Bad Gateway"

@@ -20,7 +20,7 @@ _MAX_PAGES = 1000
 _RELISTEN_SECONDS = 5
 _LIST_CHANGES = (mcp_types.ToolListChangedNotification, mcp_types.ResourceListChangedNotification)
 # What the SDK says in place of an HTTP status.
-_STAND_INS = ("Server returned an error response", "Not Found")
+_STAND_INS = ("Server returned an error response", "Not Found", "Connection closed")
 
 
 def client_for(server: Server, transport: Any, probe: bool, on_change: Callable[[], None], **callbacks: Any) -> Client:

@@ -178,7 +178,8 @@ class Connection:
             self._settled.set()
             chores.append(asyncio.create_task(self._keep_pinging(client)))
             await self._ending.wait()
-            self.failure = self.failure or await self._explain("closed the connection")
+            problem = f"was lost: {self._refusal}" if self._refusal else "closed the connection"
+            self.failure = self.failure or await self._explain(problem)
             await self._calls.idle.wait()
         finally:
             for chore in chores:

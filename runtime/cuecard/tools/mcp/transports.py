@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterable, AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import Any, Self
 
 import anyio
@@ -35,31 +35,39 @@ async def over_stdio(stdio: StdioServer, on_end: Callable[[], None]) -> AsyncIte
 async def over_http(
     server: Server, auth: httpx2.Auth | None, on_refusal: Callable[[str], None], on_end: Callable[[], None]
 ) -> AsyncIterator[Any]:
+    """`on_refusal` is told the status of each refused message, which the SDK hides, and "" for the others."""
+    hang_up = anyio.CancelScope()
+
     async def inspect(response: httpx2.Response) -> None:
         if not response.headers.get("content-type", "").startswith("text/event-stream"):
             response.stream = _Limited(response.stream)  # The SDK limits only events.
-        if response.is_error and response.request.method == "POST":
-            on_refusal(f"HTTP {response.status_code} {response.reason_phrase}")  # The SDK does not pass it on.
-            # The protocol wants 404 for a forgotten session. Many servers answer 400, as the TypeScript examples do.
-            has_session = MCP_SESSION_ID in response.request.headers
-            if has_session and response.status_code == 400 and b"session" in (await response.aread()).lower():
-                response.status_code = 404
+        if response.request.method != "POST":
+            return
+        status = response.status_code
+        on_refusal(f"HTTP {status} {response.reason_phrase}" if response.is_error else "")
+        if response.is_error and not (auth and status in (401, 403)):
+            hang_up.cancel()  # Over SSE, the SDK would leave the refused request waiting.
+        # The protocol wants 404 for a forgotten session, but many servers answer 400.
+        has_session = MCP_SESSION_ID in response.request.headers
+        if has_session and status == 400 and b"session" in (await response.aread()).lower():
+            response.status_code = 404
 
-    if server.kind == "sse":
-        timeouts = server.http_timeout_seconds, server.read_transport_sse_timeout_seconds or 24 * 3600
-        sse = sse_client(
-            server.endpoint, server.http_headers, *timeouts, auth=auth, max_sse_event_size=MAX_MESSAGE_BYTES
-        )
-        async with sse as (messages, outgoing), _relayed(messages, on_end) as incoming:
-            yield incoming, outgoing
-        return
+    is_sse = server.kind == "sse"
+    silence = server.read_transport_sse_timeout_seconds if is_sse else server.http_read_timeout_seconds
     http = httpx2.AsyncClient(
         headers=server.http_headers,
         auth=auth,
-        timeout=httpx2.Timeout(server.http_timeout_seconds, read=server.http_read_timeout_seconds),
+        timeout=httpx2.Timeout(server.http_timeout_seconds, read=silence),
         limits=httpx2.Limits(max_connections=None),  # Each running call holds one.
         event_hooks={"response": [inspect]},
     )
+    if is_sse:
+        sse = sse_client(
+            server.endpoint, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_MESSAGE_BYTES
+        )
+        async with sse as (messages, outgoing), _relayed(messages, on_end, hang_up) as incoming:
+            yield incoming, outgoing
+        return
     transport = streamable_http_client(
         server.endpoint, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
     )
@@ -68,14 +76,17 @@ async def over_http(
 
 
 @asynccontextmanager
-async def _relayed(messages: AsyncIterable[Any], on_end: Callable[[], None]) -> AsyncIterator[Any]:
+async def _relayed(
+    messages: AsyncIterable[Any], on_end: Callable[[], None], hang_up: anyio.CancelScope | None = None
+) -> AsyncIterator[Any]:
     """The messages as a stream. The SDK would notice their end only at the next request."""
     to_client, incoming = anyio.create_memory_object_stream[Any]()
 
     async def relay() -> None:
         with to_client:
-            async for message in messages:
-                await to_client.send(message)
+            with hang_up or nullcontext():
+                async for message in messages:
+                    await to_client.send(message)
             on_end()
 
     task = asyncio.create_task(relay())
