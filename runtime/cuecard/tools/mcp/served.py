@@ -16,6 +16,7 @@ from cuecard.tools.mcp.connection import Connection, NeverRanError
 from cuecard.tools.tool import Arguments, Caller, Output, Tool
 
 if TYPE_CHECKING:
+    import mcp_types
     from mcp import Client
 
 T = TypeVar("T")
@@ -53,18 +54,14 @@ class Served:
     async def offer(self) -> tuple[list[Tool], str]:
         """The tools for a model, and the server's instructions."""
         connection = await self._on_a_connection(self._caught_up)
-        tools = [
-            Tool(each.name, each.description or "", each.input_schema, partial(self._call, each.name))
-            for each in connection.tools
-            if self._allows(each.name)
-        ]
+        tools = [self._as_tool(each) for each in connection.tools if self._allows(each.name)]
         globs = self.card.resources.get(self.label)
         if connection.has_resources and globs != ():
             readers = (
                 Tool("list_resources", "List this server's resources.", _NO_ARGUMENTS, self._list_resources),
                 Tool("read_resource", "Read a resource of this server by its URI.", _A_URI, self._read_resource),
             )
-            tools += [tool for tool in readers if globs or self._allows(tool.name)]
+            tools += [replace(tool, effect="reads") for tool in readers if globs or self._allows(tool.name)]
         instructions = connection.instructions if self.server.include_instructions else ""
         return [replace(tool, name=f"{self.label}__{tool.name}") for tool in tools], instructions
 
@@ -95,6 +92,12 @@ class Served:
             raise ToolError(f"the card's `prompts` do not allow `{name}` of the MCP server `{self.label}`")
         result = await self._request(f"the prompt `{name}`", lambda client: client.get_prompt(name, arguments))
         return [_as_message(each.role, each.content) for each in result.messages]
+
+    def _as_tool(self, listed: "mcp_types.Tool") -> Tool:
+        tool = Tool(listed.name, listed.description or "", listed.input_schema, partial(self._call, listed.name))
+        if (hints := listed.annotations) and (hints.read_only_hint or hints.idempotent_hint):
+            return replace(tool, effect="reads" if hints.read_only_hint else "idempotent")
+        return tool
 
     def _allows(self, tool: str) -> bool:
         return self.server.allows(tool) and passes(tool, self.card.tools.get(self.label))
