@@ -229,3 +229,12 @@ async def test_a_server_of_the_wrong_generation_is_refused(project):
 
     async with Runtime() as runtime:
         assert "it speaks MCP 2025-11-25, and `protocol_mode` is `modern`" in (await failures(runtime))["tiny"]
+
+
+def test_a_server_from_another_programs_file_starts_only_when_a_flag_names_it(project):
+    project.write(".mcp.json", json.dumps({"mcpServers": {"unused": tiny("unused"), "odd": {"type": "ws"}}}))
+    project.write("desktop.json", json.dumps({"mcpServers": {"tiny": tiny()}}))
+
+    done = project.run("go", "--mcp-config", "desktop.json", "--servers", "tiny", "-m", order("tiny__echo", text="Hi"))
+
+    assert (done.returncode, done.stdout, pids("unused")) == (0, "Hi\n", [])
