@@ -41,6 +41,8 @@ POWERS = {
     "agents that are not its own": {CARD: card(handoffs=["boss"])},
     "starts helpers": {CARD: card("Help.\n<!-- fast-agent-subagents -->")},
     "guardrails": {CARD: card(guardrails={"input": [{"function": "tools.py:look"}]}), **TOOL},
+    "shell: ${LATER:-false}": {CARD: card(shell="${LATER:-false}")},
+    '"execute", "read_text_file"': {CARD: card(name="notes", description="Claude's.", color="red", model="inherit")},
     "teleport": {CARD: card(teleport=True)},
     "sets cwd": {CARD: card(cwd=".")},
     "agent-cards/hidden.yaml\n    runs commands": {"agent-cards/hidden.yaml": "shell: true"},
@@ -69,6 +71,16 @@ def test_a_power_is_shown_and_without_a_yes_nothing_is_written_or_run(cards, pro
     assert "error[consent-needed]" in said
     assert "very-secret-value" not in said
     assert contents(project.root) == before
+
+
+def test_the_value_of_a_variable_is_neither_shown_nor_stored(cards, author, home, contents, monkeypatch):
+    monkeypatch.setenv("DATABASE", "db ada:hunter2")
+    monkeypatch.setenv("PLACE", "hunter2")
+    fields = {"mcp_connect": ["serve ${DATABASE}"], "instruction": "{{file_silent:${PLACE}.md}}"}
+    said = cards("add", author.pack({CARD: card("", **fields)}), "--yes").err
+    assert "serve ${DATABASE}" in said
+    assert "reads the file ${PLACE}.md" in said
+    assert "hunter2" not in said + str(contents(home))
 
 
 def test_a_pack_that_is_only_text_needs_no_yes(cards, author):

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from cuecard.cards.dialects import read_any
 from cuecard.cards.files import Files, Inputs, absolute
 from cuecard.cards.history import parse_history
 from cuecard.cards.models import AgentCard, Card, Reference
@@ -23,7 +24,6 @@ from cuecard.packs.sources import MANIFEST
 from cuecard.project.layout import AGENT_CARDS, CARD_PACKS, TOOL_CARDS, Layout
 from cuecard.project.pack_changes import Blob
 from cuecard.registry.entry import Entry
-from cuecard.secrets import Secrets
 
 # Those that name cards or files are judged by what they name.
 _HARMLESS = frozenset(
@@ -83,8 +83,9 @@ def pack_powers(preview: Preview, name: str, placed: Mapping[str, Blob]) -> list
     own_files, own_names = {os.path.realpath(home / place) for place in placed}, {each.name for each in cards.values()}
     powers = []
     for place, entry in cards.items():
-        found = [*card_powers(entry, preview.variables[entry.path], own_names)]
-        found += _files_read(entry, preview.layout, preview.files, own_files)
+        variables, read = preview.variables[entry.path], _files_read(entry, preview.layout, preview.files, own_files)
+        found = [*card_powers(entry, variables, own_names)]
+        found += (f"reads the file {_unfilled(path, variables)}" for path in read)
         powers += [f"{place}: {power}" for power in found]
     if config_of(name) in placed:
         environ = NotingEnviron({})
@@ -113,22 +114,30 @@ def consent_digest(powers: list[str], placed: Mapping[str, Blob], declared: Coll
     return digest_of(*sorted(powers), *sorted(code))
 
 
-def card_powers(entry: Entry, variables: Collection[str], own_names: Collection[str] = ()) -> Iterator[str]:
-    card = entry.card
-    mask = Secrets(entry.variables.secrets).mask
+def card_powers(entry: Entry, variables: Mapping[str, str], own_names: Collection[str] = ()) -> Iterator[str]:
+    """`variables` are those that the card reads. The list is stored, so it holds their names and never a value."""
+    card, unexpanded = entry.card, read_any(entry.inputs[entry.path], [])[0]
+    written = {card.field_names.get(folded(key), str(key)): to_data(value) for key, value in unexpanded.items()}
     for name, field in type(card).model_fields.items():
         value = getattr(card, name)
-        if (value or field.default) and (name == "type" or value != field.default):
-            yield from _field_powers(name, mask(_plain(value)))
+        if name not in _HARMLESS and "${" in repr(written.get(name)):
+            yield _described(name, written[name])
+        elif name == "type" or ((value or field.default) and value != field.default):
+            yield from _field_powers(name, _plain(value))
     if isinstance(card, AgentCard) and card.wants_subagent and not card.subagents:
         yield "starts helpers"
-    for key, value in (entry.fields or {}).items():
-        if folded(key) not in card.field_names:
-            yield f"has a field that cuecard ignores ({_shown(str(key))}: {_shown(mask(to_data(value)))})"
+    for name in (name for name in written if name not in type(card).model_fields):
+        yield f"has a field that cuecard ignores ({_shown(name)}: {_shown(written[name])})"
     yield from _variables(variables)
-    yield from (f"puts the text of {_shown(mask(url.url))} in its prompt" for url in entry.template.urls)
-    if others := [_shown(name) for name, _ in _called(card) if name not in own_names]:
+    yield from (f"puts the text of {_unfilled(url.url, variables)} in its prompt" for url in entry.template.urls)
+    if others := [_unfilled(name, variables) for name, _ in _called(card) if name not in own_names]:
         yield f"calls agents that are not its own: {', '.join(others)}"
+
+
+def _unfilled(text: str, variables: Mapping[str, str]) -> str:
+    for name, value in sorted(variables.items(), key=lambda item: -len(item[1])):
+        text = text.replace(value.strip(), f"${{{name}}}") if value.strip() else text
+    return _shown(text)
 
 
 def _called(card: Card) -> Iterator[Reference]:
@@ -148,15 +157,19 @@ def _field_powers(name: str, value: Any) -> Iterator[str]:
     else:
         is_harmless = name in _HARMLESS or (name == "type" and value in _HARMLESS_TYPES)
     if not is_harmless:
-        meaning = "has the tools of a smart agent" if (name, value) == ("type", "smart") else _MEANINGS.get(name)
-        yield f"{meaning} ({name}: {_shown(value)})" if meaning else f"sets {name}: {_shown(value)}"
+        yield _described(name, value)
+
+
+def _described(name: str, value: Any) -> str:
+    meaning = "has the tools of a smart agent" if (name, value) == ("type", "smart") else _MEANINGS.get(name)
+    return f"{meaning} ({name}: {_shown(value)})" if meaning else f"sets {name}: {_shown(value)}"
 
 
 def _files_read(entry: Entry, layout: Layout, files: Files, own_files: Collection[str]) -> Iterator[str]:
     """What its instruction and `messages` take from outside the pack, also files that do not exist yet."""
     workspace, folder, inputs = layout.workspace, entry.path.parent, Inputs(files)
     includes = Includes(inputs, workspace, layout.home, folder, entry.origin.folder)
-    parse_template(entry.card.instruction or "", None, includes, [])
+    parse_template("" if entry.foreign else entry.card.instruction or "", None, includes, [])
     for name in entry.card.messages:
         parse_history(inputs.read(absolute(name, folder)), inputs)
     for path, file in inputs.items():
@@ -164,7 +177,7 @@ def _files_read(entry: Entry, layout: Layout, files: Files, own_files: Collectio
         is_second_try = path.is_relative_to(folder) and workspace / path.relative_to(folder) in inputs
         beside = path.is_relative_to(workspace) and os.path.realpath(folder / path.relative_to(workspace))
         if os.path.realpath(path) not in own_files and not (file.missing and (is_second_try or beside in own_files)):
-            yield f"reads the file {_shown(os.path.relpath(path, workspace))}"
+            yield os.path.relpath(path, workspace)
 
 
 def _settings(data: Any, prefix: str = "") -> Iterator[str]:

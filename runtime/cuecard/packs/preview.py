@@ -25,10 +25,10 @@ class NotingEnviron(dict[str, str]):
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         super().__init__(environ)
-        self.asked: set[str] = set()
+        self.asked: dict[str, str] = {}
 
     def get(self, name: str, default: Any = None) -> Any:
-        self.asked.add(name)
+        self.asked[name] = super().get(name, "")
         return super().get(name, default)
 
 
@@ -84,10 +84,10 @@ class Preview:
             origin = Origin(role, home / folder)
             origins |= {path: origin for path in come[folder] if not reason_to_pass_over(path.name, origin)}
         self.drafts: dict[Path, Draft] = {}
-        self.variables: dict[Path, set[str]] = {}
+        self.variables: dict[Path, dict[str, str]] = {}
         environ = NotingEnviron(self.settings.environ)
         for path in sorted(origins.keys() - gone):
-            environ.asked = self.variables[path] = set()
+            environ.asked = self.variables[path] = {}
             if not (draft := read_card(path, origins[path], layout, self.files, environ)).is_prose:
                 self.drafts[path] = draft
 

@@ -43,7 +43,10 @@ def fetch_card(url: str, layout: Layout, folder: Path, progress: Progress) -> Ur
     entry = read_card(path, Origin("agent", folder, named_directly=True), layout, files, environ)
     if isinstance(entry, Entry):
         card = entry.card
-        reads = {"instruction": _INCLUDE.search(card.instruction or ""), "messages": card.messages}
+        reads = {
+            "instruction": not entry.foreign and _INCLUDE.search(card.instruction or ""),
+            "messages": card.messages,
+        }
         for field in (*filter(reads.get, reads), *(at[0] for _, at in card.code())):
             message = f"the card at {shown} cannot use files of this machine"
             help = "save the card and look it over, or install it as part of a pack"
