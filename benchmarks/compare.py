@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import pexpect
 import psutil
 from contenders import PEERS, QUIET, card_arguments, write_project
 from model_server import LAST_WORD, ModelServer
@@ -24,6 +25,7 @@ from cuecard import __version__
 from cuecard.models.worker.residents import running, stop_all
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+PROMPT = "\x1b[?2004h"  # The chat turns on bracketed paste when it is ready for input.
 OURS, CARD_READERS = "cuecard", ("cuecard", "fast-agent")
 
 
@@ -47,18 +49,28 @@ class Work:
     only: tuple[str, ...] = ()
     # How cuecard finds its worker: warm, cold or off.
     worker: str = "warm"
+    in_chat: bool = False
 
 
 WORK = (
-    Work("one answer, worker warm", "answer 1", 7, {"fast-agent": 0.125, "Agno": 0.5}),
+    Work("one answer, worker warm", "answer 1", 5, {"fast-agent": 0.125, "Agno": 0.5}),
     Work("one answer, nothing running", "answer 1", 3, {"fast-agent": 0.9}, only=CARD_READERS, worker="cold"),
     Work("one answer, `CUECARD_WARM=0`", "answer 1", 3, {}, only=(OURS,), worker="off"),
     Work("one answer and call, one stdio MCP server", "mcp 1", 3, {"fast-agent": 0.4}, only=CARD_READERS),
-    Work("per step, 200 steps", "steps 200", 2, {"fast-agent": 0.15}, lambda run: run.between_requests / 200),
+    Work("per step, 200 steps", "steps 200", 1, {"fast-agent": 0.15}, lambda run: run.between_requests / 200),
     Work("64 children at once", "children 64", 3, {"fast-agent": 0.5}, lambda run: run.between_requests),
     Work("one answer, 1,000 cards", "cards 1000", 3, {"fast-agent": 0.2}, only=CARD_READERS),
     Work("one answer, 10,000 cards", "cards 10000", 3, {}, only=(OURS,)),
-    Work("10,000 streamed chunks", "chunks 10000", 2, {"litellm": 1.1}, lambda run: run.to_last_word),
+    Work("10,000 streamed chunks", "chunks 10000", 1, {"litellm": 1.1}, lambda run: run.to_last_word),
+    Work(
+        "the same, rendered in the chat",
+        "chunks 10000",
+        2,
+        {"litellm": 1.1},
+        lambda run: run.to_last_word,
+        only=(OURS, "litellm"),
+        in_chat=True,
+    ),
 )
 
 
@@ -85,6 +97,8 @@ class Bench:
             self._settle_worker(name, work)
             self.server.arrivals.clear()
             began = time.perf_counter()
+            if name == OURS and work.in_chat:
+                return self._chat(command[:-3], root, environment, work.message)
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": errors}
             with subprocess.Popen(command, cwd=root, env=environment, **pipes) as process:
                 tail, answered = b"", None
@@ -98,6 +112,15 @@ class Bench:
                 raise SystemExit(f"{name} did not do `{work.message}`:\n{errors.read().decode()[-3000:]}")
         first, last = self.server.arrivals[0], self.server.arrivals[-1]
         return Run(ended - began, last - first, answered - first, usage.ru_maxrss / (1e6 if psutil.MACOS else 1e3))
+
+    def _chat(self, command, root, environment, message):
+        terminal = {"env": environment | {"TERM": "xterm-256color"}, "dimensions": (40, 120), "timeout": 120}
+        with pexpect.spawn(command[0], command[1:], cwd=root, searchwindowsize=20_000, **terminal) as chat:
+            chat.expect_exact(PROMPT)
+            chat.send(f"{message}\r")
+            while chat.expect_exact([LAST_WORD, "\x1b[6n"]):
+                chat.send("\x1b[1;1R")  # It asks where the cursor is.
+            return Run(0, 0, time.perf_counter() - self.server.arrivals[0], 0)
 
     def _command(self, name, work):
         if name != OURS:
@@ -134,6 +157,7 @@ def row(work, measured, names):
 
 def worker_memory(bench):
     """Of the resident, and the most that the child of a command with 200 steps has to itself."""
+    stop_all()
     bench.run(OURS, WORK[0])
     (resident,), private = running().values(), 0
     with ThreadPoolExecutor() as pool:

@@ -20,7 +20,9 @@ def main() -> None:
 
     status = run(arguments)
     # Taking every library apart is most of an exit. But the code of a card may count on it to close its files.
-    if not any(name.startswith("cuecard_code_") for name in list(sys.modules)):
+    if any(name.startswith("cuecard_code_") for name in list(sys.modules)):
+        gc.unfreeze()
+    else:
         gc.collect()
         gc.freeze()
     sys.exit(status)
