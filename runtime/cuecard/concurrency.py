@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from importlib import import_module
 from typing import Any, TypeVar
 
+from cuecard.errors import PersonNeededError
+
 T = TypeVar("T")
 
 _importing = threading.Lock()
@@ -43,12 +45,29 @@ async def preload(module: str) -> None:
 
 
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """The results in order. The first failure cancels the rest and is raised as itself."""
+    """The results in order. The first failure cancels the rest and is raised as itself.
+
+    One that only needs a person lets the rest finish first, so that none of them is left in doubt.
+    """
+    pauses: list[PersonNeededError] = []
+
+    async def unless_paused(each: asyncio.Task[T]) -> None:
+        try:
+            await each
+        except PersonNeededError as pause:
+            pauses.append(pause)
+
+    tasks = [asyncio.create_task(each) for each in work]
     try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
-    except BaseExceptionGroup as failures:
-        raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        await asyncio.gather(*map(unless_paused, tasks))
+    except BaseException:
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise
+    if pauses:
+        raise pauses[0]
     return [task.result() for task in tasks]
 
 

@@ -50,6 +50,8 @@ class TurnFailed(Event):
     agent: str
     error: str
     interrupted: bool = False
+    # It needs a person, and can be resumed.
+    waiting: bool = False
 
 
 class TurnSteered(StepEvent):
@@ -138,6 +140,15 @@ class GuardrailTripped(StepEvent):
     stage: str
     check: str
     action: str
+
+
+class Compacted(StepEvent):
+    """A summary took the place of the older messages."""
+
+    type: Literal["compacted"] = "compacted"
+    messages: int
+    characters_before: int
+    characters_after: int
 
 
 class ServerFailed(StepEvent):

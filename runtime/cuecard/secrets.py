@@ -8,7 +8,9 @@ from typing import Any
 MASK = "[secret]"
 # Shorter values, such as the key `ollama`, are also ordinary words.
 _SHORTEST = 8
-_SECRET_NAME = re.compile(r"(?i)key|token(?!s)|secret|passw|credential|authoriz|cookie|(?:\b|_)(?:pat|dsn)\b")
+_SECRET_NAME = re.compile(
+    r"(?i)(?:key|token|(?<![a-z])(?:pat|dsn|pass))(?![a-z])|secret|passw|credential|authoriz|cookie"
+)
 
 
 def names_a_secret(name: str) -> bool:

@@ -147,5 +147,6 @@ def test_with_no_terminal_the_run_stops_and_says_how_to_allow_it(project):
     stopped = project.run(*arguments)
     assert (stopped.returncode, (project.root / "made").exists()) == (3, False)
     assert "--allow 'execute(touch made)'" in stopped.stderr
+    assert "cuecard approve" in stopped.stderr
     assert project.run(*arguments, "--allow", "execute(touch made)").returncode == 0
     assert (project.root / "made").exists()

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from cuecard import AgentCard, CuecardError, RunError, Runtime
-from cuecard.journal.recorder import read_history
+from cuecard.journal.history import read_history
 from support.project import until
 from support.scripted import call, calls, fail, say
 

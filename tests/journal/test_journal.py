@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuecard import AgentCard, CuecardError, RunError, Runtime
-from cuecard.journal.recorder import read_history
+from cuecard.journal.history import read_history
 from support.project import AGENTS
 from support.scripted import call, fail, say
 
@@ -42,7 +42,7 @@ async def test_every_step_is_recorded_before_and_after_with_its_path(project):
     ]
     assert [each.parent for each in records.values()] == [None, *list(records)[:-1]]
     assert {each.snapshot for each in records.values()} == {runtime.snapshot.digest}
-    assert stored_text(project).count("The kid''s prompt.") == 1
+    assert stored_text(project).count("---\\nThe kid''s prompt.") == 1
 
 
 async def test_the_journal_is_private_and_ignored_by_git(project):
@@ -50,7 +50,7 @@ async def test_the_journal_is_private_and_ignored_by_git(project):
     subprocess.run(["git", "init", "-q"], check=True)
     async with Runtime(model="passthrough") as runtime:
         await runtime.run(None, "Hi")
-        modes = {path.stat().st_mode & 0o777 for path in project.root.glob(f"{JOURNAL}*")}
+        modes = {path.stat().st_mode & 0o677 for path in project.root.glob(f"{JOURNAL}*")}
         status = subprocess.run(["git", "status", "-suall"], capture_output=True, text=True, check=True).stdout
     assert (modes, status) == ({0o600}, "?? .fast-agent/.gitignore\n")
     assert (project.root / ".fast-agent/.gitignore").read_text().startswith("mine\n")

@@ -5,7 +5,7 @@ import pytest
 from cuecard import Runtime
 from cuecard.errors import LimitError, RunError
 from cuecard.events import ReasoningStreamed, TextStreamed
-from cuecard.journal.recorder import read_history
+from cuecard.journal.history import read_history
 from support.providers import ANTHROPIC, GEMINI, OPENAI, RESPONSES, SIGNATURE, provider_blocks
 from support.scripted import Raw, chunk, fail, say, stream
 

@@ -4,10 +4,12 @@ import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from cuecard.app.live import LiveCards
+from cuecard.app.resuming import no_such_approval, waiting_approvals
 from cuecard.app.session import Input, Session
+from cuecard.app.setup import storable
 from cuecard.app.turn import Reply
 from cuecard.cards.models import FunctionTool
 from cuecard.cards.servers import Server
@@ -19,6 +21,7 @@ from cuecard.engine.context import Ask
 from cuecard.engine.toolkit import Extras, Policy
 from cuecard.errors import CardError
 from cuecard.events import Event, Listener, Reloaded
+from cuecard.journal.steps import Approval
 from cuecard.journal.store import Journal
 from cuecard.models.protocol import Model
 from cuecard.models.router import ModelRouter
@@ -29,6 +32,9 @@ from cuecard.project.settings import find_layout
 from cuecard.registry.registry import CardSource, Registry
 from cuecard.registry.snapshot import Snapshot
 from cuecard.registry.watcher import Watcher
+
+if TYPE_CHECKING:
+    from cuecard.app.replay import Replay
 
 
 class Runtime:
@@ -55,8 +61,10 @@ class Runtime:
         tools: Sequence[str] | None = None,
         exclude_tools: Sequence[str] = (),
         hooks: bool = True,
+        save: bool = True,
         ask: Ask | None = None,
         worker: Model | None = None,
+        need_keys: bool = True,
     ) -> None:
         """Loads the cards. A broken one is left out and shows in `diagnostics`; a broken config raises CardError."""
         layout = find_layout(Path(os.path.abspath(workspace or "")), env, config, use_home=not noenv)
@@ -68,10 +76,13 @@ class Runtime:
         if unusable:
             raise CardError(*dict.fromkeys((*unusable, *errors_in(registry.diagnostics()))))
         policy = Policy(tuple(allow), None if tools is None else tuple(tools), tuple(exclude_tools), hooks)
-        models = ModelChoice(registry.settings, model, base_url)
+        models = ModelChoice(registry.settings, model, base_url, need_keys)
         self.live = LiveCards(registry, models, policy, self.emit, self._rename, self._extra_servers)
         self._extras = Extras(functions=tuple(FunctionTool(function=each) for each in function_tools), shell=shell)
-        self._servers = servers
+        self._servers, self._save = servers, save and registry.settings.config.session_history is not False
+        sources = {"agent_cards": agent_cards, "card_tools": card_tools, "config": config, "mcp_config": mcp_config}
+        choices = {"agent": agent, "model": model, "base_url": base_url, "servers": servers, "shell": shell}
+        self.setup = storable(sources | choices | vars(policy), layout.workspace)
         self.models: Model = ModelRouter(worker)
         self.ask, self.watch = ask, watch
         self._agent = agent
@@ -111,21 +122,60 @@ class Runtime:
         """What the start agent has besides its card."""
         known = self.snapshot.settings.servers
         servers = [known.get(each) if isinstance(each, str) else each for each in self._servers]
-        return replace(self._extras, tool_cards=self.snapshot.tool_cards, servers={s.label: s for s in servers if s})
+        return replace(self._extras, servers={s.label: s for s in servers if s})
 
     @property
     def journal(self) -> Journal:
         if self._journal is None:
             home = self.snapshot.layout.home
-            self._journal = Journal(home / JOURNAL_NAME if home else None)
+            self._journal = Journal(home / JOURNAL_NAME if home and self._save else None)
         return self._journal
 
-    def session(self, agent: str | None = None) -> Session:
-        """A conversation that keeps its history. By default it is with the start agent."""
+    def session(self, agent: str | None = None, *, id: str | None = None, label: str = "") -> Session:
+        """A conversation that keeps its history. By default it is with the start agent.
+
+        With an `id` that the journal has, it goes on from there. A `label` keeps it out of the person's own list.
+        """
         name = self.live.registry.choose(agent or self._agent)
-        session = Session(self, name, host=self._agent or self.snapshot.start or name)
+        return self.adopt(Session(self, name, self._agent or self.snapshot.start or name, id, label))
+
+    def resume(self, session: str | None = None) -> Session:
+        """A saved conversation, by its id or name. By default the latest."""
+        row = self.journal.find(session)
+        if live := [each for each in self._sessions if each.id == row.id]:
+            return live[0]
+        return self.adopt(Session(self, row.agent, self._agent or self.snapshot.start or row.agent, row.id))
+
+    def adopt(self, session: Session) -> Session:
         self._sessions.add(session)
         return session
+
+    def approvals(self, session: str | None = None) -> list[Approval]:
+        """The questions that wait in the journal."""
+        return waiting_approvals(self.journal, session)
+
+    async def answer(self, approval: int, text: str, *, listener: Listener | None = None) -> Reply:
+        """Answer a waiting question and finish its turn. Only the first answer counts, from whichever process."""
+        return await self.resume(self._approval(approval).session).finish((approval, text), listener=listener)
+
+    async def approve(self, approval: int) -> Reply:
+        return await self.answer(approval, next(iter(self._approval(approval).question.choices), "yes"))
+
+    async def deny(self, approval: int) -> Reply:
+        return await self.answer(approval, next(reversed(self._approval(approval).question.choices), ""))
+
+    async def replay(
+        self,
+        session: str | None = None,
+        *,
+        start: str | None = None,
+        model: str | None = None,
+        live_tools: bool = False,
+    ) -> "Replay":
+        """Run a saved conversation on today's cards, as a new session. From `start` on, model calls are new."""
+        from cuecard.app.replay import replay
+
+        return await replay(self, self.journal.find(session).id, start=start, model=model, live_tools=live_tools)
 
     async def run(
         self, agent: str | None, message: Input, *, attachments: Sequence[str | Path] = (), output: Any = None
@@ -139,9 +189,10 @@ class Runtime:
         """Read the files again. What would break the cards is held back, and the report says why."""
         return await self.live.reload()
 
-    def use_model(self, model: str) -> None:
+    def use_model(self, model: str | None) -> None:
         """Set the model of cards that name none."""
         old = self.live.compiler
+        self.setup["model"] = model
         self.live.compiler = Compiler(old.snapshot, replace(old.models, model=model), old.resources)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
@@ -155,6 +206,11 @@ class Runtime:
                 listener(event)
             except Exception as error:  # A reader of events must not be able to break the turn that it reads.
                 asyncio.get_running_loop().call_exception_handler({"message": "a listener failed", "exception": error})
+
+    def _approval(self, id: int) -> Approval:
+        if found := [each for each in self.approvals() if each.id == id]:
+            return found[0]
+        raise no_such_approval(id)
 
     def _rename(self, old: str, new: str) -> None:
         self._agent = new if self._agent == old else self._agent

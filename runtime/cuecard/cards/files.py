@@ -142,6 +142,10 @@ class Files:
                 self._known[path] = now, stamp, settled
         return changed
 
+    def pin(self, file: File) -> None:
+        """Have this version read in place of the one on disk."""
+        self._known[file.path] = file, None, True
+
     def forget(self, path: Path) -> None:
         del self._known[path]
         self.generation += 1

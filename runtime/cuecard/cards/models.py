@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from cuecard.cards.cases import Case
 from cuecard.cards.contracts import Budget, Guardrails
 from cuecard.cards.fields import AnyCase, CardName, Data, Fields, Many, Text, about, invalid
 from cuecard.cards.json_schema import ArgumentSchema, JsonSchema
@@ -33,6 +34,8 @@ class FunctionTool(Fields):
     function: SkipJsonSchema[Callable[..., Any] | None] = about("The function itself, from Python.")
     name: Text | None = about("The tool's name, if not the function's.")
     description: Text | None = about("The tool's description, if not the docstring.")
+    idempotent: bool = about("Running a call twice does no harm, so it is repeated after a crash.", False)
+    read_only: bool = about("It changes nothing, so a replay may run it too.", False)
     variant: Text | None = about("`code` for a tool that takes source code. For display only.")
     code_arg: Text | None = about("The argument that holds the code. For display only.")
     language: Text | None = about("The language of the code. For display only.")
@@ -70,6 +73,7 @@ class Card(Fields):
     output_schema: JsonSchema | None = about("The answer must be JSON of this shape.")
     guardrails: Guardrails | None = about("Checks on the input, the answer and tool calls.")
     budget: Budget | None = about("The most that one run may use, with all that it calls.")
+    tests: tuple[Case, ...] = about("Cases for `cuecard test`.", ())
     schema_version: int = about("Version of the card format.", 1)
 
     @model_validator(mode="after")

@@ -38,6 +38,7 @@ class RequestParams(Fields):
         "postprocess",
     )
     streaming_timeout: float | None = about("Seconds of silence after which a reply fails; null is off.", 300, gt=0)
+    context_window: int | None = about("The model's size in tokens, for compaction, if it is not known.", gt=0)
     prompt_caching: bool = about("Mark the prompt for caching where the provider needs that.", True)
     mcp_metadata: Data | None = about("Sent as `_meta` with each MCP tool call.")
     structured_schema: JsonSchema | None = about("Another place for the card's `output_schema`.")

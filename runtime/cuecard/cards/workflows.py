@@ -106,6 +106,8 @@ class MakerCard(Card):
 class RemoteCard(Card):
     """An agent that is reached over the A2A protocol."""
 
+    without_effect = frozenset(("auth",))
+
     type: Literal["a2a"] = about("The kind of card.", "a2a")
     url: Text = required("The agent's address.")
     transport: Annotated[Literal["JSONRPC", "HTTP+JSON"], BeforeValidator(_upper)] | None = about("The binding.")

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from cuecard.app import Runtime, Session
-from cuecard.chat import builtin  # noqa: F401  Each module of commands adds its own to the table.
+from cuecard.chat import builtin, mcp_commands, pack_commands, session_commands  # noqa: F401  They add commands.
 from cuecard.chat.controller import Chat
 from cuecard.chat.notices import greeting
 from cuecard.chat.plain import PlainScreen
@@ -19,15 +19,17 @@ from cuecard.terminal.cards import worth_saying
 from cuecard.terminal.output import complain, report
 
 
-async def chat(runtime: Runtime, attachments: list[str]) -> None:
-    session = await _start(runtime)
-    report(worth_saying(runtime, session.agent), sys.stderr)
+async def chat(runtime: Runtime, attachments: list[str], resume: str | None = None) -> None:
+    session = runtime.resume(resume) if resume else await _start(runtime)
+    report(worth_saying(runtime, runtime.live.registry.choose(session.agent)), sys.stderr)
     controller = Chat(runtime, session, screen := _screen(runtime), attachments)
     await _find_model(runtime, session)
     runtime.ask = screen.ask
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, screen.on_sigint)
     with screen.opened(controller):
         screen.show(greeting(runtime, attachments))
+        if resume:
+            controller.submit(f"/resume {resume}")
         try:
             await screen.run()
         finally:

@@ -1,10 +1,10 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from cuecard.cli import launch, options
+from cuecard.cli import launch, options, saved
 from cuecard.cli.packs import PackOption, RegistryOption, Yes, with_remote_cards
 from cuecard.models.worker import warm_worker
 
@@ -31,6 +31,11 @@ def go(
         bool | None, typer.Option("--watch/--no-watch", help="Make saved edits live. [default: on in the chat]")
     ] = None,
     reload: Annotated[bool, typer.Option("--reload", help="Reload only on /reload, unless --watch is given.")] = False,
+    resume: Annotated[
+        str | None,
+        typer.Option("--resume", metavar="[SESSION]", help="Go on with a saved session; by default the last."),
+    ] = None,
+    no_session: launch.NoSession = False,
     shell: launch.Shell = False,
     allow: launch.Allow = None,
     tools: launch.Tools = None,
@@ -54,19 +59,22 @@ def go(
     where = options.Where(agent_cards, card_tools, env, config, noenv)
     if message is not None and prompt_file:
         raise typer.BadParameter("-m and -p cannot be used together")
+    if resume is not None and (noenv or no_session):
+        raise typer.BadParameter("--resume needs the journal, which --noenv and --no-session turn off")
     chatting = message is None and not prompt_file and sys.stdin is not None and sys.stdin.isatty()
     if chatting and (as_json or json_schema or timeout is not None):
         raise typer.BadParameter("--json, --json-schema and --timeout need a message: -m, -p or piped input")
 
     worker = warm_worker(model)  # First, so that it gets ready while the rest is imported.
 
-    from cuecard.app import Runtime
+    from cuecard.app import Reply, Runtime
     from cuecard.cli import one_shot, running
 
     where, pack_agent = context.with_resource(with_remote_cards(where, pack, registry, yes=yes))
-    runtime = Runtime(
-        where.agent_cards,
-        where.card_tools,
+    given: dict[str, Any] = dict(
+        agent_cards=where.agent_cards,
+        card_tools=where.card_tools,
+        save=not no_session,
         agent=agent or pack_agent,
         model=model,
         base_url=base_url,
@@ -79,12 +87,26 @@ def go(
         worker=worker,
         **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
     )
-    attachments = [str(path) for path in attach or ()]
+    if resume is not None:
+        with saved.opened(env, config) as journal:
+            resume = journal.find(resume).id
+            given = saved.like_session(journal, resume, given)
+    runtime, attachments = Runtime(**given), [str(path) for path in attach or ()]
     if chatting:
         from cuecard.chat import chat
 
-        running.run(runtime, lambda: chat(runtime, attachments))
+        running.run(runtime, lambda: chat(runtime, attachments, resume))
         return
-    session, schema = runtime.session(), launch.read_schema(json_schema)
-    messages = one_shot.read_input(message, prompt_file, has_attachments=bool(attach))
-    one_shot.OneShot(runtime, session, quiet, as_json, timeout).run(messages, attachments, schema)
+    session, schema = runtime.resume(resume) if resume else runtime.session(), launch.read_schema(json_schema)
+    messages = one_shot.read_input(message, prompt_file, may_be_empty=bool(attach or resume))
+
+    async def answer() -> Reply:
+        if not attach and not any(each.text.strip() or each.attachments for each in messages):
+            return await session.finish()
+        if resume and session.status in ("crashed", "waiting"):
+            await session.finish()
+        if resume and agent:
+            session.switch(agent)
+        return await session.send(messages, attachments=attachments, output=schema)
+
+    one_shot.OneShot(runtime, session, quiet, as_json, timeout).perform(answer)

@@ -26,6 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print events as JSON Lines
 SchemaFile = Annotated[Path | None, typer.Option("--json-schema", help="A JSON Schema that the answer must fit.")]
 Timeout = Annotated[float | None, typer.Option("-t", "--timeout", min=0, help="Give up after this many seconds.")]
 Shell = Annotated[bool, typer.Option("-x", "--shell", help="Give the start agent the shell and file tools.")]
+NoSession = Annotated[bool, typer.Option("--no-session", help="Save nothing of this run.")]
 NoHooks = Annotated[bool, typer.Option("--no-hooks", help="Run no hooks.")]
 Allow = Annotated[list[str] | None, _many("--allow", "Run these calls without asking: 'execute(git diff *)'.", "RULE")]
 Tools = Annotated[list[str] | None, _many("--tools", "Offer only these tools. * matches anything.", "A,B")]

@@ -4,7 +4,7 @@ import sys
 import typer
 
 from cuecard import __version__
-from cuecard.cli import auth, check, convert, go, graph, init, inspect, packs, worker
+from cuecard.cli import approvals, auth, check, convert, go, graph, init, inspect, packs, replay, sessions, worker
 from cuecard.cli.run import run as run_card
 from cuecard.errors import CuecardError
 from cuecard.terminal.output import complain
@@ -29,6 +29,10 @@ app.command()(graph.graph)
 app.command()(init.init)
 app.add_typer(packs.app, name="cards")
 app.command()(convert.convert)
+app.add_typer(sessions.app, name="sessions")
+app.command()(approvals.approve)
+app.command()(approvals.deny)
+app.command()(replay.replay)
 app.command()(auth.auth)
 app.add_typer(worker.app, name="worker")
 
@@ -49,6 +53,8 @@ def run(arguments: list[str]) -> int:
     while flag := next((each for each in arguments[:-1] if each.startswith("--args:")), None):  # mcphost's `--var`.
         at = arguments.index(flag)
         arguments[at : at + 2] = ["--var", f"{flag.removeprefix('--args:')}={arguments[at + 1]}"]
+    if "--resume" in arguments and (arguments[(at := arguments.index("--resume")) + 1 :] or ["-"])[0].startswith("-"):
+        arguments[at] = "--resume="  # typer has no option whose value may be left out.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -6,23 +6,24 @@ import select
 import signal
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
-from cuecard.app import Runtime, Session
+from cuecard.app import Reply, Runtime, Session
 from cuecard.cards.files import Files, Inputs, absolute
 from cuecard.cards.history import parse_history
 from cuecard.cli import running
 from cuecard.diagnostics import Diagnostic, errors_in, printable
-from cuecard.errors import CardError, LimitError
+from cuecard.errors import CardError, LimitError, PersonNeededError
 from cuecard.events import Event, Listener
+from cuecard.journal.steps import Approval
 from cuecard.messages import Message, well_formed
 from cuecard.terminal.asking import ask_on_terminal
 from cuecard.terminal.cards import worth_saying
-from cuecard.terminal.output import report, write_parts
+from cuecard.terminal.output import one_line, report, write_parts
 from cuecard.terminal.progress import log_progress, log_trouble
 
 MAX_PIPED_BYTES = 32 * 2**20
@@ -30,13 +31,13 @@ MAX_PIPED_BYTES = 32 * 2**20
 _PIPE_PATIENCE_SECONDS = 3
 
 
-def read_input(message: str | None, prompt_file: Path | None, *, has_attachments: bool) -> list[Message]:
+def read_input(message: str | None, prompt_file: Path | None, *, may_be_empty: bool) -> list[Message]:
     if prompt_file and str(prompt_file) != "-":
         inputs = Inputs(Files())
         messages = parse_history(inputs.read(absolute(prompt_file, Path.cwd())), inputs)
     else:
         messages = [Message("user", _piped() if message is None else with_piped(message))]
-    if not has_attachments and not any(each.text.strip() or each.attachments for each in messages):
+    if not may_be_empty and not any(each.text.strip() or each.attachments for each in messages):
         raise CardError(
             Diagnostic("no-input", "the message is empty", None, "pass -m TEXT or -p FILE, or pipe text in")
         )
@@ -80,24 +81,36 @@ class OneShot:
     timeout: float | None
 
     def run(self, messages: list[Message], attachments: list[str], schema: object) -> None:
+        self.perform(lambda: self.session.send(messages, attachments=attachments, output=schema))
+
+    def perform(self, work: Callable[[], Awaitable[Reply]]) -> None:
         runtime = self.runtime
-        report(errors_in(runtime.diagnostics) if self.quiet else worth_saying(runtime, self.session.agent), sys.stderr)
+        briefly = self.quiet or self.session.agent not in runtime.snapshot.entries
+        report(errors_in(runtime.diagnostics) if briefly else worth_saying(runtime, self.session.agent), sys.stderr)
         runtime.subscribe(log_trouble if self.quiet or self.as_json else log_progress)
         if sys.stdin and sys.stdin.isatty():
             runtime.ask = ask_on_terminal
-        with _own_stdout() as stdout:
-            running.run(runtime, lambda: self._answer(messages, attachments, schema, stdout))
+        with own_stdout() as stdout:
+            running.run(runtime, lambda: self._answer(work, stdout))
 
-    async def _answer(self, messages: list[Message], attachments: list[str], schema: object, stdout: TextIO) -> None:
+    async def _answer(self, work: Callable[[], Awaitable[Reply]], stdout: TextIO) -> None:
         if self.as_json:
             self.runtime.subscribe(_event_printer(stdout))
         try:
             async with asyncio.timeout(self.timeout):
-                reply = await self.session.send(messages, attachments=attachments, output=schema)
+                reply = await work()
+        except PersonNeededError as error:
+            waiting = self.runtime.approvals(self.session.id) if self.runtime.journal.path else []
+            raise PersonNeededError("\n".join((str(error), *map(_how_to_answer, waiting)))) from None
         except TimeoutError:
             raise LimitError(f"the run timed out after {self.timeout:g}s (`--timeout`)") from None
         if not self.as_json:
             print(printable(reply.text) if stdout.isatty() else reply.text, file=stdout, flush=True)
+
+
+def _how_to_answer(approval: Approval) -> str:
+    yes = f"cuecard approve {approval.id}{'' if approval.question.choices else ' -m ANSWER'}"
+    return f"{one_line(approval.question.text, 60)} The run waits for `{yes}` or `cuecard deny {approval.id}`."
 
 
 def _event_printer(stdout: TextIO) -> Listener:
@@ -111,7 +124,7 @@ def _event_printer(stdout: TextIO) -> Listener:
 
 
 @contextmanager
-def _own_stdout() -> Iterator[TextIO]:
+def own_stdout() -> Iterator[TextIO]:
     """The real stdout. From here on, whatever tools and their subprocesses print goes to stderr."""
     sys.stdout.flush()
     with open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace") as stdout:

@@ -22,6 +22,7 @@ def run(
     as_json: launch.AsJson = False,
     json_schema: launch.SchemaFile = None,
     timeout: launch.Timeout = None,
+    no_session: launch.NoSession = False,
     shell: launch.Shell = False,
     allow: launch.Allow = None,
     tools: launch.Tools = None,
@@ -64,6 +65,7 @@ def run(
         config=config,
         servers=launch.names(servers),
         mcp_config=mcp_config or (),
+        save=not no_session,
         worker=worker,
         **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
     )

@@ -7,6 +7,7 @@ from cuecard.cards.request_params import RequestParams
 from cuecard.engine.children import PREFIX
 from cuecard.engine.context import Context, ModelStep
 from cuecard.engine.executor import Agent, execute
+from cuecard.engine.policy.compaction import Compacting
 from cuecard.engine.toolkit import Offer, Toolkit
 from cuecard.messages import Message
 from cuecard.models.protocol import ToolSpec
@@ -38,7 +39,8 @@ class CompiledAgent:
                 self.params.parallel_tool_calls,
                 (context.tool_result_mode or self.params.tool_result_mode) == "passthrough",
             )
-            return await execute(agent, messages, context)
+            compacting = Compacting(self.params.context_window)
+            return await execute(agent, messages, replace(context, wrappers=(*context.wrappers, compacting)))
 
 
 def specs(offer: Offer) -> tuple[ToolSpec, ...]:

@@ -16,7 +16,7 @@ from cuecard.tools.tool import Arguments, Output, Tool
 PREFIX = "agent__"
 MAX_DELEGATIONS = 2_000
 
-_MESSAGE_SCHEMA = {
+MESSAGE_SCHEMA = {
     "type": "object",
     "properties": {"message": {"type": "string", "description": "The request, with all that is needed to meet it."}},
     "required": ["message"],
@@ -36,7 +36,7 @@ def child_tool(
     async def call(arguments: Arguments, context: Context) -> Output:
         arguments = dict(arguments)
         mode = arguments.pop("response_mode", None) if selectable else None
-        message = Message("user", well_formed(_rendered(arguments, child)))
+        message = Message("user", well_formed(rendered(arguments, child)))
         mode = mode if mode in ("postprocess", "passthrough") else None
         own = context.child(child.name, _seed(parent, child, context), tool_result_mode=mode)
         reply = await delegate(lambda: compiled(child.name), [message], own, parent, slots)
@@ -47,10 +47,10 @@ def child_tool(
             context.conversation.merged += conversation.new
         return Output(reply.text, reply.attachments)
 
-    schema: dict[str, Any] = child.card.tool_input_schema or _MESSAGE_SCHEMA
+    schema: dict[str, Any] = child.card.tool_input_schema or MESSAGE_SCHEMA
     if selectable:
         schema = schema | {"properties": schema.get("properties", {}) | {"response_mode": _RESPONSE_MODE}}
-    return Tool(PREFIX + child.name, child.description, schema, call)
+    return Tool(PREFIX + child.name, child.description, schema, call, effect="delegates")
 
 
 async def delegate(
@@ -77,7 +77,7 @@ async def delegate(
     return reply
 
 
-def _rendered(arguments: dict[str, Any], child: Entry) -> str:
+def rendered(arguments: dict[str, Any], child: Entry, prefix: str = PREFIX) -> str:
     schema = child.card.tool_input_schema
     text = arguments.get("message", arguments.get("text"))
     if schema is None:
@@ -85,7 +85,7 @@ def _rendered(arguments: dict[str, Any], child: Entry) -> str:
     else:
         problems = violations(schema, arguments)
     if problems:
-        raise ToolError(f"invalid arguments for `{PREFIX}{child.name}`: {'; '.join(problems[:20])}")
+        raise ToolError(f"invalid arguments for `{prefix}{child.name}`: {'; '.join(problems[:20])}")
     if isinstance(text, str) and (schema is None or list(schema.get("properties", ())) == ["message"]):
         return text
     return json.dumps(arguments, sort_keys=True, ensure_ascii=False)

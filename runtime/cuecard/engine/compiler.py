@@ -43,7 +43,10 @@ class Compiler:
         card = entry.card
         if entry.variables.unset and not entry.foreign:
             # A hook's command is for the shell, which has variables of its own.
-            entry.variables.require(card.model_dump(exclude={"function_tools", "hooks", *card.without_effect}))
+            unneeded = {"function_tools", "hooks", "tests", *card.without_effect}
+            entry.variables.require(
+                card.model_dump(exclude=unneeded | (set() if self.models.need_keys else {"api_key"}))
+            )
         loaded = await load_code(entry, self.resources.code, extras.functions, hooks=self.resources.policy.hooks)
         toolkit = Toolkit(entry, self.snapshot, self.resources, extras, loaded.tools)
         self.snapshot.settings.variables.require(*toolkit.servers.values())

@@ -6,11 +6,13 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cuecard.engine.conversation import Conversation, Memory
+from cuecard.engine.conversation import Conversation
 from cuecard.engine.output import OutputType
 from cuecard.errors import LimitError
-from cuecard.events import Listener, StepEvent, ToolProgressed
+from cuecard.events import Event, Listener, ReasoningStreamed, StepEvent, TextStreamed, ToolProgressed
+from cuecard.journal.history import Memory
 from cuecard.journal.recorder import Recorder
+from cuecard.journal.steps import Past
 from cuecard.messages import Message, Question, ToolCall
 from cuecard.models.protocol import Model, ModelRequest
 from cuecard.project.endpoints import Endpoint, ModelChoice
@@ -60,6 +62,8 @@ class Turn:
     model: Model
     models: ModelChoice
     recorder: Recorder
+    # The steps that the turn had taken, if it is being resumed.
+    past: Past | None
     memory: Memory
     ask: Ask | None
     # Messages that the person has sent since the turn began.
@@ -111,6 +115,21 @@ class Context:
         own = Context(self.turn, agent, self.path, Conversation(earlier), self.listener, self.depth + 1, False)
         return replace(own, inherited=self.inherited, **wishes)
 
+    def unstreamed(self) -> "Context":
+        """For a model's work that is no part of the answer."""
+
+        def listener(event: Event) -> None:
+            if not isinstance(event, TextStreamed | ReasoningStreamed):
+                self.listener(event)
+
+        return replace(self, listener=listener)
+
+    def endpoint(self, model: str | None) -> Endpoint:
+        """Of the named model, or else of the agent's own."""
+        models, entry = self.turn.models, self.turn.snapshot.entries[self.agent]
+        own = (entry.models(models)[0], getattr(entry.card, "api_key", None))
+        return models.resolve(model) if model else models.resolve(*own)
+
     def emit(self, event: type[StepEvent], **facts: Any) -> None:
         self.listener(event(agent=self.agent, step=self.path, **facts))
 
@@ -123,10 +142,7 @@ class Context:
     async def sample(
         self, instructions: str, messages: Sequence[Message], model: str | None, params: Mapping[str, Any]
     ) -> Message:
-        models, entry = self.turn.models, self.turn.snapshot.entries[self.agent]
-        own = (entry.models(models)[0], getattr(entry.card, "api_key", None))
-        endpoint = models.resolve(model) if model else models.resolve(*own)
-        request = ModelRequest(endpoint, instructions, tuple(messages), (), params)
+        request = ModelRequest(self.endpoint(model), instructions, tuple(messages), (), params)
         return await self._aside("model", ModelStep(request, may_be_cut=True))
 
     async def _aside(self, kind: str, step: Step) -> Message:

@@ -21,14 +21,26 @@ class Conversation:
         # From children. Put in the middle of a turn, they would read as the agent's own last word.
         self.merged: list[Message] = []
         self.passed_to: str | None = None
+        # The last message that has been summarised, and what stands for all up to it. `messages` stays whole.
+        self.summary: tuple[Message, Sequence[Message]] | None = None
 
     @property
     def history(self) -> list[Message]:
-        return self.messages[self._opening :]
+        return list(self.compacted(self.messages)[self._opening :])
 
     @property
     def new(self) -> list[Message]:
         return self.messages[self._earlier :] + self.merged
+
+    def summarise(self, up_to: Message, replacement: Sequence[Message]) -> None:
+        was_summary = self.summary and any(up_to is each for each in self.summary[1])
+        self.summary = self.summary[0] if self.summary and was_summary else up_to, replacement
+
+    def compacted(self, messages: Sequence[Message]) -> tuple[Message, ...]:
+        for index in reversed(range(len(messages))) if self.summary else ():
+            if self.summary and messages[index] is self.summary[0]:
+                return (*messages[: self._opening], *self.summary[1], *messages[index + 1 :])
+        return tuple(messages)
 
     def rewrite(self, messages: Sequence[Message]) -> None:
         opening = self.messages[: self._opening]
@@ -65,7 +77,3 @@ def cut_to_fit(results: Sequence[Message]) -> list[Message]:
 def _cut(result: Message, limit: int) -> Message:
     notice = f"\n[cut to the limit of {limit:,} characters; the whole result had {len(result.text):,}]"
     return replace(result, text=result.text[: limit - len(notice)] + notice)
-
-
-# What each agent of a session remembers.
-Memory = dict[str, tuple[Message, ...]]

@@ -22,7 +22,9 @@ def handoff_tool(target: Entry) -> Tool:
         return Output(f"`{target.name}` has the conversation from here on.")
 
     description = f"Pass the conversation to `{target.name}`, which answers in your place. {target.description}"
-    return Tool(f"transfer_to_{target.name}", description, {"type": "object", "properties": {}}, call)
+    return Tool(
+        f"transfer_to_{target.name}", description, {"type": "object", "properties": {}}, call, effect="delegates"
+    )
 
 
 def with_handoffs(agent: Runnable) -> Runnable:

@@ -12,7 +12,7 @@ from cuecard.errors import CardError, cause_of
 from cuecard.registry.entry import Entry
 from cuecard.tools.functions import function_tool
 from cuecard.tools.modules import CodeLoader, Package
-from cuecard.tools.tool import Tool
+from cuecard.tools.tool import Effect, Tool
 
 _IMPORT_SECONDS = 30
 
@@ -39,7 +39,8 @@ async def load_code(entry: Entry, loader: CodeLoader, extra: Sequence[FunctionTo
         for index, spec in enumerate(specs):
             function = spec.function or loaded.functions[spec.entrypoint or ""]
             try:
-                loaded.tools.append(function_tool(function, spec.tool_name, spec.description))
+                effect: Effect = "reads" if spec.read_only else "idempotent" if spec.idempotent else "unknown"
+                loaded.tools.append(function_tool(function, spec.tool_name, spec.description, effect=effect))
             except Exception as error:
                 message = f"`{spec.tool_name}` cannot be described to a model: {cause_of(error).splitlines()[0]}"
                 help = "annotate its parameters with types that JSON can carry"

@@ -31,19 +31,10 @@ def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, g
         template = _with_agents(template)
     if all(isinstance(part, str) for part in template.parts):
         return template.render({})
-    workspace, home = snapshot.layout.workspace, snapshot.layout.home
-    host = f"{platform.system()} {platform.release()} ({platform.machine()})"
     references = snapshot.settings.config.model_references
     values = dict.fromkeys(NAMES, "") | {
-        "currentDate": time.strftime("%d %B %Y"),
-        "env": f"Environment:\n- Workspace root: {workspace}\n- Client: cuecard {__version__}\n- Host platform: {host}",
-        "workspaceRoot": str(workspace),
-        "hostPlatform": host,
-        "pythonVer": platform.python_version(),
         "agentName": entry.name,
         "agentType": entry.card.type,
-        "agentCardPath": str(entry.path),
-        "agentCardDir": str(entry.path.parent),
         "agents": "\n".join(
             f"- {name}: {snapshot.entries[name].description}"
             for name, _ in entry.card.calls()
@@ -55,17 +46,33 @@ def render_prompt(entry: Entry, snapshot: Snapshot, endpoint: Endpoint | None, g
         "modelReferences": "\n".join(
             f"${ns}.{key}={to}" for ns, keys in references.items() for key, to in keys.items()
         ),
+        **{f"executionEnvironment{part}": "local" for part in ("Name", "Kind", "Provider")},
+    }
+    return template.render(values | circumstances(entry, snapshot) | dict(given)).strip()
+
+
+def circumstances(entry: Entry, snapshot: Snapshot) -> dict[str, str]:
+    """The placeholders whose values depend on the day, the machine or the folder."""
+    workspace, home = snapshot.layout.workspace, snapshot.layout.home
+    host = f"{platform.system()} {platform.release()} ({platform.machine()})"
+    values = {
+        "currentDate": time.strftime("%d %B %Y"),
+        "env": f"Environment:\n- Workspace root: {workspace}\n- Client: cuecard {__version__}\n- Host platform: {host}",
+        "workspaceRoot": str(workspace),
+        "hostPlatform": host,
+        "pythonVer": platform.python_version(),
+        "agentCardPath": str(entry.path),
+        "agentCardDir": str(entry.path.parent),
         "executionEnvironment": f"Tools run on this machine ({host}), in {workspace}.",
         "executionEnvironmentShell": os.environ.get("SHELL", "sh"),
         "executionEnvironmentCwd": str(workspace),
-        **{f"executionEnvironment{part}": "local" for part in ("Name", "Kind", "Provider")},
     }
     for prefix in ("home", "environment") if home else ():
         assert home
         values[f"{prefix}Dir"] = str(home)
         values[f"{prefix}AgentCardsDir"] = str(home / AGENT_CARDS)
         values[f"{prefix}ToolCardsDir"] = str(home / TOOL_CARDS)
-    return template.render(values | dict(given)).strip()
+    return values
 
 
 def instructions_for(

@@ -8,7 +8,7 @@ from cuecard.diagnostics import did_you_mean, listed
 from cuecard.engine.calls import arguments_of, refusal
 from cuecard.engine.context import Context, HumanStep, ModelStep, Step, ToolStep, Wrapper
 from cuecard.engine.policy.announcing import announced, streaming
-from cuecard.engine.policy.recording import recorded
+from cuecard.engine.policy.recording import marked, recorded
 from cuecard.engine.policy.retrying import retried
 from cuecard.engine.policy.steering import steered
 from cuecard.engine.policy.whole_replies import whole_replies_only
@@ -17,19 +17,10 @@ from cuecard.messages import Message, well_formed
 
 
 def perform(step: Step, context: Context) -> Awaitable[Message]:
-    # Outermost first. The guards come before the journal, so that a call recorded as begun has really begun.
-    wrappers = (
-        steered,
-        *context.wrappers,
-        whole_replies_only,
-        *context.inherited,
-        announced,
-        *context.turn.wrappers,
-        *context.guards,
-        recorded,
-        retried,
-    )
-    return _through(wrappers, step, context)
+    """Outermost first. What lies outside `recorded` runs again when a turn is resumed; what lies inside does not."""
+    outside = (steered, *context.wrappers, whole_replies_only, *context.inherited, announced)
+    inside = (*context.turn.wrappers, *context.guards, marked, retried)
+    return _through((*outside, recorded, *inside), step, context)
 
 
 def _through(wrappers: Sequence[Wrapper], step: Step, context: Context) -> Awaitable[Message]:

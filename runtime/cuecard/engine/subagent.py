@@ -30,4 +30,4 @@ def subagent_tool(
         messages = [*(latest if include_user_message else ()), Message("user", message)]
         return (await delegate(lambda: helper(model), messages, context.child(context.agent), card, slots)).text
 
-    return function_tool(subagent, "subagent")
+    return function_tool(subagent, "subagent", effect="delegates")

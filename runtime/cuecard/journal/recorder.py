@@ -1,15 +1,13 @@
 """Writes one conversation into the journal."""
 
-import json
+import asyncio
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, Literal
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager
+from typing import Any
 
-from pydantic import TypeAdapter
-
-from cuecard.cards.files import File
-from cuecard.journal.store import Journal, Kind, Record
+from cuecard.journal.records import Kind, Record
+from cuecard.journal.store import Journal
 from cuecard.messages import Message, digest_of, to_json
 from cuecard.registry.snapshot import Snapshot
 from cuecard.secrets import Secrets
@@ -18,79 +16,87 @@ Histories = Mapping[str, Sequence[Message]]
 
 
 class Recorder:
-    def __init__(self, journal: Journal, session: str) -> None:
-        self._journal, self.session = journal, session
-        self._last: int | None = None
-        self._turn = self._snapshot = ""
+    def __init__(self, journal: Journal, session: str, label: str = "") -> None:
+        self.journal, self.session, self._label = journal, session, label
+        # The last record that this writer knows of.
+        self.head: int | None = None
+        self.turn = self._snapshot = ""
         self._secrets = Secrets()
-        self._blobs: dict[str, str] = {}
+        self._pending: dict[str, str] = {}
+        self._written: set[str] = set()
         self._sources: tuple[object, str] = (None, "")
-        self._edits: list[tuple[str, Mapping[str, Any]]] = []
 
-    def start_turn(self, snapshot: Snapshot, agents: Sequence[str], messages: Iterable[Message]) -> None:
-        """`agents` are the one spoken to, then the ToolCards that it has."""
-        self._turn, self._snapshot, self._secrets = uuid.uuid4().hex, snapshot.digest, snapshot.secrets
+    @asynccontextmanager
+    async def exclusively(self) -> AsyncIterator[None]:
+        """Waits until no other process or Session is writing this conversation."""
+        while True:
+            with ExitStack() as held:
+                with self.journal.explained():
+                    free = held.enter_context(self.journal.locks.attempt(self.session))
+                if free:
+                    yield
+                    return
+            await asyncio.sleep(0.05)
+
+    @property
+    def is_behind(self) -> bool:
+        return self.journal.head(self.session) != self.head
+
+    def follow(self, head: int | None) -> None:
+        """Go on from what another writer has left."""
+        self.head, self._written, self._sources = head, set(), (None, "")
+
+    def use(self, snapshot: Snapshot, turn: str | None = None) -> None:
+        """Begins a new turn, or takes up the given one."""
+        self.turn, self._snapshot, self._secrets = turn or uuid.uuid4().hex, snapshot.digest, snapshot.secrets
+
+    def sources(self, snapshot: Snapshot, agents: Sequence[str]) -> str:
+        """Stores these cards and all that they pull in, so that the turn can be finished on them after any edit."""
         if self._sources[0] != (key := (snapshot.digest, *agents)):
-            files = [file for entry in snapshot.reachable(agents) for file in entry.files]
-            self._sources = key, self._manifest([*snapshot.settings.files, *files])
-        facts = {"sources": self._sources[1], "input": self.stored(messages), "edits": self._edits}
-        self.write("turn_started", agents[0], agents[0], "", **facts)
-        self._edits = []
+            entries = snapshot.reachable(agents)
+            files = (file for entry in entries for file in entry.files if not file.holds_secrets)
+            texts = {str(file.path): self.data(file.content.decode(errors="surrogateescape")) for file in files}
+            cards = {str(entry.path): [entry.origin.role, str(entry.origin.folder)] for entry in entries}
+            self._sources = key, self.data({"cards": cards, "files": texts})
+        return self._sources[1]
 
-    def note(self, edit: Literal["rename", "take_back"], by_agent: Mapping[str, str]) -> None:
-        """A change to the histories between turns. It is stored with the next one."""
-        self._edits.append((edit, by_agent))
-
-    def end_turn(self, agent: str, before: Histories, after: Histories, **facts: Any) -> None:
-        """Stores each history that has changed as how much of it was kept, and what was added."""
+    def changes(self, before: Histories, after: Histories) -> dict[str, Any]:
+        """Each history that differs, as how much of it was kept and what was added."""
         changed = {}
-        for name, messages in after.items():
-            if messages is not (old := before.get(name, ())):
-                kept = next(
-                    (n for n, pair in enumerate(zip(old, messages, strict=False)) if pair[0] is not pair[1]), None
-                )
-                kept = min(len(old), len(messages)) if kept is None else kept
-                changed[name] = {"kept": kept, "added": self.stored(messages[kept:])}
-        self.write("turn_failed" if "error" in facts else "turn_finished", agent, agent, "", histories=changed, **facts)
+        for name in {*before, *after}:
+            if (new := after.get(name, ())) is not (old := before.get(name, ())):
+                differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a is not b)
+                kept = next(differing, min(len(old), len(new)))
+                changed[name] = {"kept": kept, "added": self.stored(new[kept:])}
+        return changed
 
     def stored(self, messages: Iterable[Message]) -> list[str]:
-        """The hashes under which these messages are stored with the next entry."""
-        return [self._blob(self._secrets.mask_json(message.json)) for message in messages]
+        """The hashes under which these messages are stored with the next record."""
+        return [self._blob(message.json) for message in messages]
 
-    def write(self, kind: Kind, agent: str, step: str, request: str = "", **data: Any) -> None:
-        data = self._secrets.mask(data)
-        record = Record(self._last, self.session, self._turn, kind, agent, step, self._snapshot, request, data=data)
-        self._last = self._journal.append(record, self._blobs)
-        self._blobs = {}
+    def data(self, value: object) -> str:
+        return self._blob(to_json(value))
 
-    def _manifest(self, files: Iterable[File]) -> str:
-        public = {str(file.path): file for file in files if not file.holds_secrets}
-        texts = {path: file.content.decode(errors="surrogateescape") for path, file in public.items()}
-        return self._blob(
-            to_json({path: self._blob(to_json(self._secrets.mask(text))) for path, text in texts.items()})
+    def write(self, kind: Kind, agent: str, step: str = "", request: str = "", /, **data: Any) -> int:
+        data = self._secrets.mask(data) | ({"label": self._label} if self.head is None else {})
+        record = Record(
+            self.head or data.get("forked_at"),
+            self.session,
+            self.turn,
+            kind,
+            agent,
+            step,
+            self._snapshot,
+            request,
+            data=data,
         )
+        self.head = self.journal.append(record, self._pending)
+        self._written.update(self._pending)
+        self._pending = {}
+        return self.head
 
     def _blob(self, content: str) -> str:
-        self._blobs[digest := digest_of(content)] = content
+        content = self._secrets.mask_json(content)
+        if (digest := digest_of(content)) not in self._written:
+            self._pending[digest] = content
         return digest
-
-
-def read_history(journal: Journal, session: str) -> Mapping[str, list[Message]]:
-    """What each agent remembers of a session, rebuilt from the journal alone."""
-    now: dict[str, list[Message]] = {}
-    before = now
-    for record in journal.records(session).values():
-        for edit, renamed in record.data.get("edits", ()):
-            now = before if edit == "take_back" else now
-            now, before = ({renamed.get(name, name): each for name, each in both.items()} for both in (now, before))
-        if record.kind == "turn_started":
-            before = now
-        for agent, change in record.data.get("histories", {}).items():
-            added = [_adapter().validate_python(json.loads(journal.blob(each))) for each in change["added"]]
-            now = now | {agent: now.get(agent, [])[: change["kept"]] + added}
-    return now
-
-
-@cache
-def _adapter() -> TypeAdapter[Message]:
-    return TypeAdapter(Message)

@@ -1,143 +1,181 @@
-"""The journal's SQLite file. Everything else reaches it through these few methods."""
+"""The journal. Everything else reaches it through these methods."""
 
 import json
-import os
 import sqlite3
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from cuecard.diagnostics import short_path
-from cuecard.errors import JournalError
+from cuecard.diagnostics import Diagnostic, short_path
+from cuecard.errors import CardError, JournalError
+from cuecard.journal.database import connect, create_private
+from cuecard.journal.locks import Locks
+from cuecard.journal.records import STATUS_AFTER, Record, SessionRow
 from cuecard.messages import to_json
 
-Kind = Literal["turn_started", "turn_finished", "turn_failed", "step_started", "step_finished", "step_failed"]
+__all__ = ["Journal", "create_private"]
 
-FORMAT = 1
-_BUSY_SECONDS = 30
-_TABLES = (
-    "CREATE TABLE blobs (hash TEXT PRIMARY KEY, content TEXT NOT NULL)",
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        parent INTEGER,
-        session TEXT NOT NULL,
-        turn TEXT NOT NULL,
-        kind TEXT NOT NULL,
-        agent TEXT NOT NULL,
-        step TEXT NOT NULL,
-        snapshot TEXT NOT NULL,
-        request TEXT NOT NULL,
-        at REAL NOT NULL,
-        data TEXT NOT NULL
-    )""",
-    "CREATE INDEX entries_of_session ON entries (session, id)",
-)
-
-
-@dataclass(frozen=True)
-class Record:
-    # The entry before this one in its conversation.
-    parent: int | None
-    session: str
-    turn: str
-    kind: Kind
-    agent: str
-    step: str
-    snapshot: str
-    # A hash of what the step was asked to do.
-    request: str = ""
-    at: float = field(default_factory=time.time)
-    # Small facts, and the hashes of the blobs that hold the large ones.
-    data: Mapping[str, Any] = field(default_factory=dict)
+_AMONG = "IN (SELECT value FROM json_each(?))"
+_UPDATE_SUMMARY = """
+    UPDATE sessions SET updated = :at, status = coalesce(:status, status), turns = turns + :turns,
+        agent = coalesce(:speaker, agent), name = coalesce(:name, name), tokens = tokens + :tokens,
+        cost = coalesce(cost + :cost, cost, :cost), title = iif(title = '', substr(:words, 1, 200), title)
+    WHERE id = :session"""
 
 
 class Journal:
     def __init__(self, path: Path | None) -> None:
         """Without a path the journal is in memory."""
-        self._path = path
-        with self._explained():
-            if path:
-                create_private(path)
-            self._db = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
-            try:
-                self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
+        self.path = path
+        self.locks = Locks(path and path.with_name(f"{path.name}-locks"))
+        with self.explained():
+            self._db = connect(path)
 
     def append(self, record: Record, blobs: Mapping[str, str]) -> int:
         """Stores the record and its blobs, by hash, all or nothing. Returns the record's id."""
         row = {**vars(record), "data": to_json(record.data)}
-        with self._explained(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs.items())
+        with self.transaction():
+            if blobs:
+                self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs.items())
+                self._db.executemany(
+                    "INSERT OR IGNORE INTO holds VALUES (?, ?)", ((record.session, each) for each in blobs)
+                )
             values = ":parent, :session, :turn, :kind, :agent, :step, :snapshot, :request, :at, :data"
-            return self._db.execute(f"INSERT INTO entries VALUES (NULL, {values})", row).lastrowid or 0
+            entry = self._db.execute(f"INSERT INTO entries VALUES (NULL, {values})", row).lastrowid or 0
+            if not record.kind.startswith("step_") or "usage" in record.data:
+                self._summarise(entry, record)
+        return entry
 
-    def records(self, session: str) -> dict[int, Record]:
-        with self._explained():
-            rows = self._db.execute("SELECT * FROM entries WHERE session = ? ORDER BY id", (session,)).fetchall()
-        return {row[0]: Record(*(*row[1:-1], json.loads(row[-1]))) for row in rows}
+    def records(self, session: str, kinds: Collection[str] | None = None, since: int = 0) -> dict[int, Record]:
+        where, values = ("", ()) if kinds is None else (f"AND kind {_AMONG}", (json.dumps(list(kinds)),))
+        rows = self._rows(
+            f"SELECT * FROM entries WHERE session = ? AND id >= ? {where} ORDER BY id", session, since, *values
+        )
+        with self.explained():
+            return {row[0]: Record(*(*row[1:-1], json.loads(row[-1]))) for row in rows}
 
-    def blob(self, digest: str) -> str:
-        with self._explained():
-            row = self._db.execute("SELECT content FROM blobs WHERE hash = ?", (digest,)).fetchone()
-            if row is None:
-                raise sqlite3.DatabaseError(f"the blob {digest} is missing")
-        return str(row[0])
+    def head(self, session: str) -> int | None:
+        """The id of the session's last record."""
+        return self._rows("SELECT max(id) FROM entries WHERE session = ?", session)[0][0]  # type: ignore[no-any-return]
+
+    def blobs(self, hashes: Iterable[str]) -> dict[str, str]:
+        wanted = set(hashes)
+        found = dict(self._rows(f"SELECT hash, content FROM blobs WHERE hash {_AMONG}", json.dumps(list(wanted))))
+        with self.explained():
+            if missing := wanted - found.keys():
+                raise sqlite3.DatabaseError(f"it is damaged: the blob {min(missing)} is missing")
+        return found
+
+    def data(self, digest: str) -> Any:
+        """A blob, parsed."""
+        with self.explained():
+            return json.loads(self.blobs([digest])[digest])
+
+    def held_by(self, session: str) -> list[str]:
+        return [row[0] for row in self._rows("SELECT hash FROM holds WHERE session = ?", session)]
+
+    def sessions(
+        self, limit: int = -1, offset: int = 0, *, label: str | None = "", status: str | None = None
+    ) -> list[SessionRow]:
+        """The latest first. By default those that no program has labelled as its own."""
+        given = {name: value for name, value in {"label": label, "status": status}.items() if value is not None}
+        where = " AND ".join(["1", *(f"{name} = ?" for name in given)])
+        return self._summaries(f"{where} ORDER BY updated DESC LIMIT ? OFFSET ?", *given.values(), limit, offset)
+
+    def session(self, session: str) -> SessionRow | None:
+        return next(iter(self._summaries("id = ?", session)), None)
+
+    def find(self, wanted: str | None) -> SessionRow:
+        """By id, by name, or by the start of an id. With none of these, the latest."""
+        if not wanted:
+            found = self.sessions(1)
+        else:
+            found = self._summaries("id = ?", wanted) or self._summaries(
+                "name = ? ORDER BY updated DESC LIMIT 1", wanted
+            )
+            found = found or self._summaries("id >= ?1 AND id < ?1 || '~' LIMIT 2", wanted)
+        if len(found) != 1:
+            message = f"{'several sessions start with' if found else 'no session is named'} `{wanted}`"
+            help = "`cuecard sessions list` shows them"
+            raise CardError(Diagnostic("unknown-session", message if wanted else "there is no session yet", None, help))
+        return found[0]
+
+    def search(self, text: str, limit: int) -> list[tuple[SessionRow, str]]:
+        """Sessions whose questions or answers hold all these words, the latest first, each with an excerpt."""
+        query = " ".join('"{}"*'.format(word.replace('"', '""')) for word in text.split())
+        found: dict[str, str] = {}
+        with self.explained():
+            matches = """SELECT session, snippet(words, 0, '', '', '…', 16) FROM words JOIN entries ON id = words.rowid
+                WHERE words MATCH ? ORDER BY words.rowid DESC"""
+            for session, excerpt in self._db.execute(matches, (query,)) if query else ():
+                found.setdefault(session, excerpt)
+                if len(found) == limit:
+                    break
+        return [(row, excerpt) for session, excerpt in found.items() if (row := self.session(session))]
+
+    def delete(self, sessions: Collection[str]) -> None:
+        """Also wipes from the file what only these sessions held."""
+        ids = (json.dumps(list(sessions)),)
+        self._rows("PRAGMA secure_delete = ON")
+        with self.transaction():
+            self._db.execute(f"DELETE FROM words WHERE rowid IN (SELECT id FROM entries WHERE session {_AMONG})", ids)
+            self._db.execute("INSERT INTO words (words) VALUES ('optimize')")
+            for table, column in (("entries", "session"), ("holds", "session"), ("sessions", "id")):
+                self._db.execute(f"DELETE FROM {table} WHERE {column} {_AMONG}", ids)
+            self._db.execute("DELETE FROM blobs WHERE hash NOT IN (SELECT hash FROM holds)")
+        self._rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._db.close()
 
-    def _prepare(self) -> None:
-        if (version := self._version()) > FORMAT:
-            raise sqlite3.DatabaseError(f"it has format {version}, written by a newer cuecard")
-        # Safe against a killed process. Only losing power can cost the last moments.
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        if version == FORMAT:
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
             return
-        self._use_wal()
-        with self._db:
+        with self.explained(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
-            if self._version() == 0:  # Another process may have been first.
-                for table in _TABLES:
-                    self._db.execute(table)
-                self._db.execute(f"PRAGMA user_version = {FORMAT}")
-
-    def _version(self) -> int:
-        return int(self._db.execute("PRAGMA user_version").fetchone()[0])
-
-    def _use_wal(self) -> None:
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:  # This one statement does not wait for a lock by itself.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+            yield
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
-            where = f" `{short_path(self._path)}`" if self._path else ""
+        except (sqlite3.Error, OSError, ValueError) as error:
+            where = f" `{short_path(self.path)}`" if self.path else ""
             cause = getattr(error, "strerror", None) or error
-            raise JournalError(f"the journal{where} cannot be used: {cause}; `--noenv` runs without it") from error
+            raise JournalError(f"the journal{where} cannot be used: {cause}; `--no-session` runs without it") from error
 
+    def _rows(self, statement: str, *values: object) -> list[Any]:
+        with self.explained():
+            return self._db.execute(statement, values).fetchall()
 
-def create_private(path: Path) -> None:
-    if path.exists():
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    ignore, rule = path.parent / ".gitignore", f"/{path.name}*".encode()
-    rules = ignore.read_bytes() if ignore.exists() else b""
-    if rule not in rules.split():
-        with ignore.open("ab") as file:
-            file.write((b"" if not rules or rules.endswith(b"\n") else b"\n") + rule + b"\n")
-    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    def _summaries(self, where: str, *values: object) -> list[SessionRow]:
+        def checked(row: SessionRow) -> SessionRow:
+            with self.explained(), self.locks.attempt(row.id) as free:
+                return replace(row, status="crashed") if free else row
+
+        rows = (SessionRow(*row) for row in self._rows(f"SELECT * FROM sessions WHERE {where}", *values))
+        return [checked(row) if row.status == "running" else row for row in rows]
+
+    def _summarise(self, entry: int, record: Record) -> None:
+        data, usage, words = record.data, record.data.get("usage", {}), ""
+        if said := data.get("input") or data.get("answer"):
+            words = "\n".join(self.data(each).get("text", "") for each in said)
+            self._db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (entry, words))
+        if record.parent is None or "forked_from" in data:
+            first = (record.session, record.agent, data.get("label", ""), data.get("forked_from"), record.at)
+            self._db.execute(
+                "INSERT INTO sessions (id, agent, label, forked_from, updated) VALUES (?, ?, ?, ?, ?)", first
+            )
+        changes = {
+            "status": STATUS_AFTER.get(record.kind),
+            "turns": record.kind == "turn_started",
+            "speaker": data.get("speaker"),
+            "name": data.get("name"),
+            "tokens": usage.get("input_tokens", 0) + usage.get("output_tokens", 0),
+            "cost": usage.get("cost"),
+        }
+        self._db.execute(_UPDATE_SUMMARY, changes | {"at": record.at, "session": record.session, "words": words})

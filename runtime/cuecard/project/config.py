@@ -73,6 +73,20 @@ class Skills(Fields):
     marketplace_urls: Many[Text] = about("Registries of skills.", ())
 
 
+class Otel(Fields):
+    """OpenTelemetry export. The standard `OTEL_*` variables fill in what is not set here."""
+
+    without_effect = frozenset(("console_debug",))
+
+    enabled: bool = about("Export a trace of every turn.", False)
+    otlp_endpoint: Text | None = about("The collector's address for traces, over HTTP.")
+    headers: dict[str, str] = about("HTTP headers for the collector.", {})
+    service_name: Text | None = about("The service in the traces. By default `cuecard`.")
+    sample_rate: float | None = about("The share of turns to export.", ge=0, le=1)
+    capture_content: bool = about("Also export messages, answers, errors, and tools' arguments and results.", False)
+    console_debug: bool = about("Print the spans too.", False)
+
+
 class Mcp(Fields):
     """MCP servers that cards can name in `servers`."""
 
@@ -119,11 +133,9 @@ class Config(Fields):
 
     without_effect = frozenset(
         (
-            "session_history",
             "session_history_window",
             "plugins",
             "logger",
-            "otel",
             "mcp_timeline",
             "mcp_ui_mode",
             "harness_app",
@@ -169,7 +181,7 @@ class Config(Fields):
     plugins: Data | None = about("fast-agent's plugins.")
     shell_execution: Shell | None = about("Limits of the shell tool.")
     logger: Data | None = about("fast-agent's display settings.")
-    otel: Data | None = about("OpenTelemetry export.")
+    otel: Otel | None = about("OpenTelemetry export.")
     mcp_timeline: Data | None = about("fast-agent's display of MCP activity.")
     mcp_ui_mode: Text | None = about("fast-agent's display of MCP-UI resources.")
     harness_app: Data | None = about("fast-agent's application entry point.")

@@ -50,9 +50,11 @@ class ModelChoice:
     settings: Settings
     model: str | None = None
     base_url: str | None = None
+    # False where every reply comes from a recording.
+    need_keys: bool = True
 
     def resolve(self, wanted: str | None, api_key: str | None = None) -> Endpoint:
-        return self.endpoint(self.name_for(wanted), api_key)
+        return self.endpoint(self.name_for(wanted), api_key, need_key=self.need_keys)
 
     def usable(self, wanted: Iterable[str | None]) -> list[str]:
         """Those of these models that can be called with the keys at hand."""

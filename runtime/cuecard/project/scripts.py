@@ -39,6 +39,7 @@ class Script:
     # The body, where it is the message to send rather than the instruction.
     prompt: str | None
     base_url: str | None
+    values: Mapping[str, str]
 
 
 def read_script(path: Path, values: Mapping[str, str], workspace: Path, *, has_message: bool) -> Script:
@@ -72,7 +73,7 @@ def read_script(path: Path, values: Mapping[str, str], workspace: Path, *, has_m
     if errors_in(problems) or not card:
         raise CardError(*errors_in(problems))
     return Script(
-        card, path, fields, variables, tuple(problems), text if is_prompt else None, base_url and str(base_url)
+        card, path, fields, variables, tuple(problems), text if is_prompt else None, base_url and str(base_url), values
     )
 
 

@@ -119,7 +119,7 @@ def load_settings(
             problems += error.diagnostics
     fields = _merged(_from_variables(environ), fields)
     config = validate(Config, fields, problems, "the config") if fields else None
-    config = config or Config.model_construct()
+    own_config = config = config or Config.model_construct()
     for file in map(inputs.read, layout.pack_configs()):
         try:
             own = variables.expand(parse_yaml(file, problems), environ)
@@ -134,21 +134,34 @@ def load_settings(
         from cuecard.project.mcp_files import read_mcp_servers
 
         servers |= read_mcp_servers(file, environ, variables, layout.workspace, problems)
-    skills = find_skills(_skill_folders(layout, config), inputs, problems, before.skills if before else None)
+    skills = find_skills(
+        _skill_folders(layout, config, own_config), inputs, problems, before.skills if before else None
+    )
     problems += variables.unset.values()
     if config.default_model:
         problems += check_model(config.default_model, config, locate(fields, "default_model"))
     for namespace, references in config.model_references.items():
         for key, model in references.items():
             problems += check_model(model, config, locate(fields, "model_references", namespace, key))
-    return Settings(config, environ, variables, fields, inputs, tuple(problems), servers | config.servers, skills)
+    return Settings(
+        config,
+        environ,
+        variables,
+        fields,
+        inputs,
+        tuple(problems),
+        config.servers | servers | own_config.servers,
+        skills,
+    )
 
 
-def _skill_folders(layout: Layout, config: Config) -> list[Path]:
-    if config.skills and config.skills.directories is not None:
-        return [absolute(each, layout.workspace) for each in config.skills.directories]
+def _skill_folders(layout: Layout, config: Config, own_config: Config) -> list[Path]:
+    """Only the project's own config, and no pack's, takes the usual folders away."""
+    named = [absolute(each, layout.workspace) for each in (config.skills and config.skills.directories) or ()]
+    if own_config.skills and own_config.skills.directories is not None:
+        return named
     shared = [layout.workspace / ".agents/skills", layout.workspace / ".claude/skills"]
-    return [layout.home / "skills", *shared] if layout.home else shared
+    return [*named, layout.home / "skills", *shared] if layout.home else [*named, *shared]
 
 
 def _merged(under: Any, over: Any) -> Any:

@@ -65,6 +65,8 @@ class Entry(Draft):
     skills: Mapping[str, Skill] | None
     # Set for another tool's agent file. What such a card names and is not there, it goes without.
     foreign: Foreign | None = field(default=None, kw_only=True)
+    # Made in Python or read as a script, so it cannot be read again from its path.
+    is_adopted: bool = field(default=False, kw_only=True)
 
     @cached_property
     def handoffs(self) -> tuple[Reference, ...]:
@@ -123,8 +125,10 @@ def adopt_card(card: Card | Script, path: Path, origin: Origin, layout: Layout, 
     """An entry for a card that was made in Python, or read as a script."""
     if isinstance(card, Script):
         (inputs := Inputs(files)).read(path)
-        return _entry(card.card, path, origin, layout, inputs, [*card.warnings], card.fields, card.variables)
-    return _entry(card, path, origin, layout, Inputs(files), [], None, Variables())
+        entry = _entry(card.card, path, origin, layout, inputs, [*card.warnings], card.fields, card.variables)
+    else:
+        entry = _entry(card, path, origin, layout, Inputs(files), [], None, Variables())
+    return replace(entry, is_adopted=True)
 
 
 def _lacks_front_matter(file: File) -> bool:

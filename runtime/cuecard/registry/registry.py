@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 
+from cuecard.cards.cases import CASE_SUFFIXES
 from cuecard.cards.files import Files, absolute
 from cuecard.cards.models import AgentCard, Card
 from cuecard.diagnostics import Diagnostic, Span, did_you_mean, errors_in, listed, short_path
@@ -164,7 +165,7 @@ class Registry:
         return [
             Diagnostic("passed-over", f"not loaded as a card: {reason}", Span(path), None, "note")
             for path, reason in reasons.items()
-            if path not in used
+            if path not in used and not path.name.lower().endswith((*CASE_SUFFIXES, ".recording.json"))
         ]
 
     def _add_sources(self, sources: Sequence[CardSource] | None, role: Role, usual: str) -> None:

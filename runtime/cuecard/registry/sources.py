@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cuecard.cards.cases import CASE_SUFFIXES
 from cuecard.cards.dialects import is_agents_folder
 from cuecard.cards.parse import CARD_SUFFIXES
 from cuecard.diagnostics import Diagnostic, Span, did_you_mean, listed, short_path
@@ -115,6 +116,8 @@ def reason_to_pass_over(name: str, origin: Origin) -> str | None:
         return f"a card's name ends in one of {listed(CARD_SUFFIXES)}"
     if name.startswith(".") and not origin.named_directly:
         return "it is hidden"
+    if name.lower().endswith(CASE_SUFFIXES):
+        return "it holds the tests of a card"
     return _NOT_CARDS.get(name.lower())
 
 

@@ -5,6 +5,7 @@ import sys
 
 from cuecard.diagnostics import counted
 from cuecard.events import (
+    Compacted,
     Event,
     GuardrailTripped,
     HandedOff,
@@ -43,6 +44,8 @@ def log_progress(event: Event) -> None:
             parts = [(f"{event.agent} passes the conversation to {event.to}", "text")]
         case GuardrailTripped():
             parts = [(f"guardrail: {event.check} on the {event.stage} of {event.agent}, {event.action}", "warning")]
+        case Compacted():
+            parts = [(f"{event.agent}: {counted(event.messages, 'message')} summarised", "quiet")]
         case ModelRetried():
             parts = [("retry", "warning"), (f": {event.error}; trying `{event.model}` in {event.delay:.1f}s", "text")]
         case TurnFinished() if event.usage.input_tokens:

@@ -13,7 +13,7 @@ from pydantic_core import to_json
 from cuecard.concurrency import in_thread
 from cuecard.errors import ToolError
 from cuecard.messages import Attachment
-from cuecard.tools.tool import Arguments, Caller, Output, Tool
+from cuecard.tools.tool import Arguments, Caller, Effect, Output, Tool
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -21,7 +21,9 @@ class _WithoutTitles(GenerateJsonSchema):
         return False
 
 
-def function_tool(function: Callable[..., Any], name: str, description: str | None = None) -> Tool:
+def function_tool(
+    function: Callable[..., Any], name: str, description: str | None = None, *, effect: Effect = "unknown"
+) -> Tool:
     parameters = inspect.signature(function, eval_str=True).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     callers = [each.name for each in named if each.annotation is Caller]
@@ -43,7 +45,7 @@ def function_tool(function: Callable[..., Any], name: str, description: str | No
         result = bound() if inspect.iscoroutinefunction(function) else await in_thread(bound)
         return _output(await result if inspect.isawaitable(result) else result)
 
-    return Tool(name, description or inspect.getdoc(function) or "", schema, call)
+    return Tool(name, description or inspect.getdoc(function) or "", schema, call, effect=effect)
 
 
 def _arguments_model(name: str, parameters: list[inspect.Parameter], *, takes_any: bool) -> type[BaseModel]:

@@ -16,4 +16,5 @@ HUMAN_INPUT = Tool(
     "Ask the person a question and wait for the answer. Use it for what only they can know or decide.",
     {"type": "object", "properties": {"question": {"type": "string"}}, "required": ["question"]},
     _ask,
+    effect="delegates",
 )

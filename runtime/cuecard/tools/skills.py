@@ -43,4 +43,4 @@ def skill_tool(skills: Mapping[str, Skill]) -> Tool:
         help = did_you_mean(name, skills, f"there are {listed(skills)}")
         raise ToolError(f"`{path}` is not a skill or a file in a skill's folder; {help}")
 
-    return function_tool(read_skill, "read_skill")
+    return function_tool(read_skill, "read_skill", effect="reads")

@@ -7,6 +7,7 @@ from cuecard.messages import Attachment, Message, Question, digest_of
 from cuecard.tools.rules import Access
 
 Arguments = Mapping[str, Any]
+Effect = Literal["reads", "idempotent", "delegates", "unknown"]
 MAX_NAME = 64
 
 
@@ -48,7 +49,7 @@ class Tool:
     # For the permission rules. Without it, they see the call's text arguments.
     access: Callable[[Arguments], Access] | None = None
     # What running a call a second time would do. `delegates` is nothing but the steps that it takes itself.
-    effect: Literal["reads", "idempotent", "delegates", "unknown"] = "unknown"
+    effect: Effect = "unknown"
 
 
 def by_offered_name(tools: Iterable[Tool]) -> dict[str, Tool]:

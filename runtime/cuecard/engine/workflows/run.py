@@ -9,7 +9,6 @@ from cuecard.engine.members import request_in, run_member
 from cuecard.engine.output import OutputType
 from cuecard.engine.policy.typed_output import with_output_type
 from cuecard.engine.toolkit import Toolkit
-from cuecard.events import Event, ReasoningStreamed, TextStreamed
 from cuecard.messages import Message
 
 
@@ -45,13 +44,10 @@ class Run:
 
     async def decide(self, key: object, text: str, schema: Mapping[str, Any]) -> Any:
         """Have the workflow's own model answer in JSON, which is no part of the answer and is not streamed."""
-
-        def quietly(event: Event) -> None:
-            if not isinstance(event, TextStreamed | ReasoningStreamed):
-                self.context.listener(event)
-
         wanted = OutputType.of(schema)
-        return wanted.read((await self.think(key, text, output=wanted, listener=quietly)).text)[1]
+        return wanted.read(
+            (await self.think(key, text, output=wanted, listener=self.context.unstreamed().listener)).text
+        )[1]
 
     async def think(self, key: object, text: str, **wishes: Any) -> Message:
         entry = self.toolkit.entry

@@ -46,7 +46,7 @@ def fetch_tool(workspace: Workspace) -> Tool:
         url = _parsed(str(arguments.get("url")))
         return Access([_subject(url)], pattern=url.host, always=url.host)
 
-    return replace(function_tool(fetch, "fetch"), access=access)
+    return replace(function_tool(fetch, "fetch", effect="reads"), access=access)
 
 
 def _parsed(text: str) -> "httpx2.URL":

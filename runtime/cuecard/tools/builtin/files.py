@@ -36,7 +36,7 @@ def read_tool(workspace: Workspace) -> Tool:
         """Read a text file, or some of its lines."""
         return read_lines(workspace.resolve(path), path, line, limit)
 
-    tool = function_tool(read_text_file, "read_text_file")
+    tool = function_tool(read_text_file, "read_text_file", effect="reads")
     return replace(tool, access=lambda arguments: workspace.reading(arguments.get("path")))
 
 
@@ -47,7 +47,7 @@ def write_tool(workspace: Workspace) -> Tool:
             _write(workspace.resolve(path), content)
         return f"Wrote {counted(len(content.splitlines()), 'line')} to {path}."
 
-    tool = function_tool(write_text_file, "write_text_file")
+    tool = function_tool(write_text_file, "write_text_file", effect="idempotent")
     return replace(tool, access=_writing(workspace, lambda old, arguments: str(arguments.get("content"))))
 
 

@@ -35,7 +35,7 @@ def ls_tool(workspace: Workspace) -> Tool:
             raise ToolError(f"`{path}` is not a folder")
         return _first(sorted(each.name + "/" * each.is_dir() for each in os.scandir(folder)), 1000, "It is empty.")
 
-    return _reading(function_tool(ls, "ls"), workspace)
+    return _reading(function_tool(ls, "ls", effect="reads"), workspace)
 
 
 def find_tool(workspace: Workspace) -> Tool:
@@ -45,7 +45,7 @@ def find_tool(workspace: Workspace) -> Tool:
         """Find files by name, at any depth."""
         return _first(sorted(shown for shown, _ in _files(workspace, path, pattern)), limit, "No file matches.")
 
-    return _reading(function_tool(find, "find"), workspace)
+    return _reading(function_tool(find, "find", effect="reads"), workspace)
 
 
 def grep_tool(workspace: Workspace) -> Tool:
@@ -66,7 +66,7 @@ def grep_tool(workspace: Workspace) -> Tool:
         except TimeoutError:
             raise ToolError(f"the search took longer than {_SECONDS}s; narrow it or simplify the pattern") from None
 
-    return _reading(function_tool(grep, "grep"), workspace)
+    return _reading(function_tool(grep, "grep", effect="reads"), workspace)
 
 
 def _reading(tool: Tool, workspace: Workspace) -> Tool:

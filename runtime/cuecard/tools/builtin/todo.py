@@ -22,4 +22,4 @@ def todo_tool(workspace: Workspace) -> Tool:
         done = sum(task.status == "completed" for task in todos)
         return "\n".join([*(f"{_BOXES[task.status]} {task.content}" for task in todos), f"{done} of {len(todos)} done"])
 
-    return function_tool(todo, "todo")
+    return function_tool(todo, "todo", effect="reads")
