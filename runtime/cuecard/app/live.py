@@ -40,6 +40,7 @@ class LiveCards:
         self.resources = Resources(pool, policy, partial(would_go_live, registry))
         self.compiler = Compiler(registry.snapshot, models, self.resources)
         self._lock = asyncio.Lock()
+        self._next_scan: asyncio.Task[None] | None = None
         self._told_errors = errors_in(registry.diagnostics())
         self._in_use: tuple[object, set[str]] = (None, set())
 
@@ -50,8 +51,13 @@ class LiveCards:
             return report
 
     async def catch_up(self) -> None:
-        """Make sure that every save that has returned is live or held back."""
+        """Make sure that every save that has returned is live or held back. Those who wait together share a scan."""
+        self._next_scan = self._next_scan or asyncio.create_task(self._scan_for_all())
+        await asyncio.shield(self._next_scan)
+
+    async def _scan_for_all(self) -> None:
         async with self._lock:
+            self._next_scan = None  # Whoever comes later may have saved later.
             self._tell_if_news(await self._apply(None))
 
     async def on_file_event(self, suspects: Collection[Path] | None) -> None:

@@ -1,43 +1,56 @@
 import os
 import sys
+from importlib import import_module
 
 import typer
 
 from cuecard import __version__
-from cuecard.cli import approvals, auth, check, convert, go, graph, init, inspect, packs, replay, sessions, worker
-from cuecard.cli.run import run as run_card
 from cuecard.errors import CuecardError
 from cuecard.terminal.output import complain
 
 INTERRUPTED = 130
 _OWN_OPTIONS = ("--help", "-h", "--version", "--install-completion", "--show-completion")
 
-app = typer.Typer(
-    help="Write an agent as a card, save the file, and it is live.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    epilog="Add --debug to any command to see the traceback of a failure.",
-)
-app.command()(go.go)
-app.command("run")(run_card)
-app.command()(check.check)
-app.command("list")(inspect.list_cards)
-app.command()(inspect.show)
-app.command()(graph.graph)
-app.command()(init.init)
-app.add_typer(packs.app, name="cards")
-app.command()(convert.convert)
-app.add_typer(sessions.app, name="sessions")
-app.command()(approvals.approve)
-app.command()(approvals.deny)
-app.command()(replay.replay)
-app.command()(auth.auth)
-app.add_typer(worker.app, name="worker")
+# Each is a function, or a group of commands, in a module beside this one.
+_COMMANDS = {
+    "go": "go.go",
+    "run": "run.run",
+    "check": "check.check",
+    "list": "inspect.list_cards",
+    "show": "inspect.show",
+    "graph": "graph.graph",
+    "init": "init.init",
+    "cards": "packs.app",
+    "convert": "convert.convert",
+    "sessions": "sessions.app",
+    "approve": "approvals.approve",
+    "deny": "approvals.deny",
+    "replay": "replay.replay",
+    "auth": "auth.auth",
+    "worker": "worker.app",
+}
 
 
-@app.callback(invoke_without_command=True)
+def _app(wanted: str) -> typer.Typer:
+    """typer builds every command that it is given, so it is given only the one that was named, if one was."""
+    app = typer.Typer(
+        help="Write an agent as a card, save the file, and it is live.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+        epilog="Add --debug to any command to see the traceback of a failure.",
+    )
+    app.callback(invoke_without_command=True)(_options)
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        module, attribute = _COMMANDS[name].split(".")
+        if isinstance(command := getattr(import_module(f"cuecard.cli.{module}"), attribute), typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
 def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     if version:
         print(f"cuecard {__version__}")
@@ -58,7 +71,7 @@ def run(arguments: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(arguments, prog_name="cuecard")
+        _app(arguments[0] if arguments else "")(arguments, prog_name="cuecard")
     except SystemExit as stop:
         return int(stop.code or 0)
     except KeyboardInterrupt:
