@@ -1,0 +1,1 @@
+"""Cards put to work on many inputs: their tests, and batches."""
