@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from cuecard.cards.models import AgentCard, ModelCard
-from cuecard.diagnostics import Diagnostic
 from cuecard.engine.agent import CompiledAgent
 from cuecard.engine.children import child_tool
 from cuecard.engine.context import ModelStep, Runnable
@@ -16,7 +15,6 @@ from cuecard.engine.params import litellm_params
 from cuecard.engine.prompt import fetch, instructions_for
 from cuecard.engine.subagent import subagent_tool
 from cuecard.engine.toolkit import Extras, Resources, Toolkit
-from cuecard.errors import CardError
 from cuecard.models.protocol import ModelRequest
 from cuecard.project.endpoints import ModelChoice
 from cuecard.registry.entry import Entry
@@ -77,11 +75,8 @@ class Compiler:
         if isinstance(card, AgentCard):
             agent = await self._agent(toolkit, extras, loaded)
             return around_card(around_agent(agent, toolkit, loaded, self.resources, self.snapshot), toolkit, loaded)
-        from cuecard.engine.workflows import PATTERNS, workflow
+        from cuecard.engine.workflows import workflow
 
-        if card.type not in PATTERNS:
-            message = f"cards of type `{card.type}` cannot run yet"
-            raise CardError(Diagnostic("no-effect", message, entry.locate("type"), "use an MCP server to reach it"))
         return around_card(workflow(toolkit, partial(self._agent, toolkit, extras, loaded)), toolkit, loaded)
 
     async def _agent(self, toolkit: Toolkit, extras: Extras, loaded: Loaded) -> CompiledAgent:

@@ -27,9 +27,6 @@ def lint(card: Card, fields: Map | None) -> Iterator[Diagnostic]:
     if isinstance(card, GraphCard) and (card.edges or not (fields and written(fields, "edges"))):
         for code, message, at, help in card.mistakes():
             yield Diagnostic(code, message, locate(fields, *at, key=at[0] == "nodes"), help)
-    if card.type == "a2a":
-        message, help = "cuecard does not act on `type: a2a` yet", "it is checked, and fails if it is called"
-        yield Diagnostic("no-effect", message, locate(fields, "type"), help, "warning")
 
 
 def _undescribed_arguments(card: Card, fields: Map | None) -> Iterator[Diagnostic]:

@@ -6,7 +6,7 @@ from typing import Any
 from cuecard.engine.agent import CompiledAgent
 from cuecard.engine.context import Context, Runnable
 from cuecard.engine.toolkit import Toolkit
-from cuecard.engine.workflows import chain, evaluator, graph, maker, parallel, planner, router
+from cuecard.engine.workflows import chain, evaluator, graph, maker, parallel, planner, remote, router
 from cuecard.engine.workflows.run import Run
 from cuecard.messages import Message
 
@@ -19,6 +19,7 @@ PATTERNS: dict[str, Callable[[Any, Run], Awaitable[Message]]] = {
     "iterative_planner": planner.plan,
     "MAKER": maker.vote,
     "graph": graph.walk,
+    "a2a": remote.call_remote,
 }
 
 
