@@ -28,6 +28,7 @@ _COMMANDS = {
     "replay": "replay.replay",
     "auth": "auth.auth",
     "worker": "worker.app",
+    "serve": "serve.serve",
 }
 
 

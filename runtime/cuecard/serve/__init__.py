@@ -1,0 +1,1 @@
+"""Cards for other programs. Each protocol is an adapter over one Service."""
