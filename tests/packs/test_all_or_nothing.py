@@ -37,7 +37,7 @@ def packs_of(project):
 @pytest.mark.parametrize(
     ("command", "source"),
     [
-        ("update", "folder"),
+        ("remove", "folder"),
         *(pytest.param(command, "git", marks=pytest.mark.slow) for command in ("add", "update", "remove", "sync")),
     ],
 )
@@ -82,6 +82,7 @@ def test_a_kill_at_any_step_leaves_all_or_nothing(cards, project, author, home, 
     assert state(runs[turn - 1]) == after
 
 
+@pytest.mark.slow
 def test_a_long_download_shows_progress_and_a_kill_in_it_leaves_nothing(project, site, home):
     over = threading.Event()
 

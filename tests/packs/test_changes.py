@@ -40,6 +40,8 @@ def test_an_update_follows_the_registry_to_a_new_archive(cards, author, site, ho
         shutil.make_archive(author.root / version, "zip", author.pack({CARD: card(version)}, at="work"))
         author.write("marketplace.json", json.dumps([{"name": "notes", "url": f"{version}.zip"}]))
         cards(*(("add", "notes", "--registry", site.url) if version == "1" else ("update", "notes")))
+    (author.root / "2.zip").unlink()
+    assert "404" in cards("update", "notes", status=1).err
     assert (home / CARD).read_text() == card("2")
 
 

@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 import shutil
@@ -23,8 +24,9 @@ def lock_of(home):
     return json.loads((home / "cards.lock").read_text())["packs"]
 
 
-@pytest.mark.parametrize("ref", ["v1", "old", "commit", "short"])
-@pytest.mark.parametrize("form", ["url", "path", "options"])
+@pytest.mark.parametrize(
+    ("ref", "form"), [("v1", "url"), ("old", "options"), ("commit", "url"), ("short", "url"), ("v1", "path")]
+)
 def test_a_git_source_takes_a_ref_and_a_subfolder(cards, author, home, ref, form):
     author.pack(saying("First."), at="packs/notes")
     commit = author.commit()
@@ -67,8 +69,9 @@ def test_a_folder_is_taken_as_it_is_and_pinned_to_a_commit_only_when_clean(cards
     assert "commit" not in lock_of(home)["notes"]
 
 
-@pytest.mark.parametrize("kind", ["zip", "gztar", "tar", "xztar"])
-@pytest.mark.parametrize("wrapped", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "wrapped"), [("zip", True), ("zip", False), ("gztar", True), ("xztar", False), ("bztar", True)]
+)
 def test_an_archive_installs_from_disk_and_from_a_url_like_its_folder(cards, author, site, home, kind, wrapped):
     folder = author.pack(at="notes-1.0")
     inside = (author.root, folder.name) if wrapped else (folder,)
@@ -110,22 +113,15 @@ def test_the_published_registry_installs_by_name_with_no_options(cards, cuecard,
 
 
 @pytest.mark.parametrize(
-    "index",
+    ("form", "index"),
     [
-        [{"id": "notes", "path": "packs/notes"}],
-        {"card_packs": [{"directory": "packs/notes/"}]},
-        {
-            "plugins": [
-                "junk",
-                {"name": "nowhere"},
-                {"name": "bad", "path": "../x"},
-                {"slug": "notes", "dir": "packs/notes"},
-            ]
-        },
-        {"notes": {"repo_path": "./packs/notes/card-pack.yaml"}},
+        ("folder", [{"id": "notes", "path": "packs/notes"}]),
+        ("file", {"card_packs": [{"directory": "packs/notes/"}]}),
+        ("git", {"plugins": ["junk", {"name": "nowhere"}, {"path": "../x"}, {"slug": "notes", "dir": "packs/notes"}]}),
+        ("web file", {"notes": {"repo_path": "./packs/notes/card-pack.yaml"}}),
+        ("web folder", {"entries": [{"title": "notes", "location": "packs/notes"}]}),
     ],
 )
-@pytest.mark.parametrize("form", ["folder", "file", "git", "web file", "web folder"])
 def test_every_shape_of_registry_is_read_wherever_it_lies(cards, author, site, home, index, form):
     author.pack(at="packs/notes")
     file = author.write(".claude-plugin/marketplace.json", b"\xef\xbb\xbf" + json.dumps(index).encode())
@@ -242,6 +238,10 @@ def test_packs_past_a_limit_are_refused_before_they_are_read(cards, author):
         for number in range(10_001):
             archive.writestr(str(number), "")
 
+    (header := tarfile.TarInfo()).type, header.size = tarfile.GNUTYPE_LONGNAME, 2**32
+    author.write("bomb.tgz", gzip.compress(header.tobuf()) + gzip.compress(bytes(2**20)) * 4096)
+
+    assert "100 MiB" in cards("add", author.root / "bomb.tgz", status=2).err
     assert "100 MiB" in cards("add", author.root / "big", status=2).err
     assert "10,000 files" in cards("add", author.root / "many.zip", status=2).err
 

@@ -1,5 +1,6 @@
 """`cuecard cards`."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -160,7 +161,7 @@ def new(folder: Annotated[Path, typer.Argument(help="Its last part is the pack's
 
     for path in new_pack(folder := folder.resolve()):
         print(printable(f"created  {short_path(path)}"))
-    print(printable(f"\nTry it: cuecard go --pack {Path(short_path(folder))}/"))
+    print(printable(f"\nWork on it live: cuecard go --agent-cards {shlex.quote(short_path(folder / 'agent-cards'))}"))
 
 
 @app.command()

@@ -1,5 +1,7 @@
 """A pack's files in memory, from a folder or an archive. Nothing is unpacked on disk."""
 
+import bz2
+import gzip
 import io
 import lzma
 import os
@@ -9,7 +11,9 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
 from cuecard.packs.refusals import refuse
 from cuecard.packs.sources import MANIFEST, inner_path
@@ -21,6 +25,8 @@ Tree = dict[str, Blob | str]
 
 _NEVER_PACKED = frozenset((".git", ".fast-agent", ".venv", "__pycache__", "node_modules", "__MACOSX"))
 _MOST_LINKS = 8
+_MAX_TAR_BYTES = MAX_PACK_BYTES + 2048 * MAX_PACK_FILES
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
 class Allowance:
@@ -83,7 +89,12 @@ def _zip_members(stream: io.BytesIO, allowance: Allowance) -> Iterator[tuple[str
 
 
 def _tar_members(stream: io.BytesIO, allowance: Allowance) -> Iterator[tuple[str, Blob | str]]:
-    with tarfile.open(fileobj=stream) as archive:
+    # Within a limit first, since tarfile reads a header of any size whole.
+    unpack = next((each for magic, each in _UNPACKERS.items() if stream.getvalue().startswith(magic)), nullcontext)
+    with unpack(stream) as unpacked:
+        if len(content := unpacked.read(_MAX_TAR_BYTES + 1)) > _MAX_TAR_BYTES:
+            allowance.spend(len(content))
+    with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as archive:
         for member in archive:
             allowance.spend(member.size)
             if member.issym():

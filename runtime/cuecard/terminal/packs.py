@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from cuecard.diagnostics import Diagnostic, counted, listed, short_path
+from cuecard.diagnostics import counted, listed, short_path
 from cuecard.errors import CardError, CuecardError
 from cuecard.packs.manager import Packs
 from cuecard.packs.proposal import PackChange, Proposal
@@ -91,7 +91,7 @@ class PackCommands:
 
     def update(self, written: str | None, *, force: bool = False) -> None:
         """With no name it only looks. Of several packs, one that fails holds up no other."""
-        installed, failures = self.packs.installed(), list[Diagnostic]()
+        installed, failures = self.packs.installed(), list[CardError]()
         if not installed and written in (None, "all"):
             self.show_installed()
         for name in installed if written in (None, "all") else [self.packs.installed_name(written)]:
@@ -103,13 +103,13 @@ class PackCommands:
                 else:
                     self.answer([(name, "place"), (f" has changed; `cards update {name}` installs that", "warning")])
             except CardError as error:
-                failures += error.diagnostics
+                failures.append(error)
             except DeclinedError as declined:
                 if written != "all":
                     raise
                 self.say([(f"{name}: {declined}", "quiet")])
         if failures:
-            raise CardError(*failures)
+            raise type(failures[0])(*(each for failure in failures for each in failure.diagnostics))
 
     def _make(self, proposal: Proposal) -> None:
         for warning in proposal.warnings:
