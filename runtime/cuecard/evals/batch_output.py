@@ -29,6 +29,7 @@ class OutputFile(ExitStack):
         self.path = Path(os.path.realpath(path))
         if self.path.exists() and not self.path.is_file():
             self.refuse(1, "the output must be a regular file", "leave out --output to print the results")
+        self.path.parent.mkdir(parents=True, exist_ok=True)
         self.push(self._explain)
         self._file = self._locked(self.path)
 
