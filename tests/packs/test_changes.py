@@ -163,6 +163,16 @@ def test_a_packs_config_lies_under_the_projects(cards, project, author):
     assert servers == {"db": ("mine", None), "docs": ("docs", None), "b": ("b", None)}
 
 
+def test_a_packs_config_hides_neither_the_projects_mcp_json_nor_its_skills(cards, project, author):
+    project.write(".mcp.json", json.dumps({"mcpServers": {"db": {"command": "mine"}}}))
+    project.card("SKILL", folder=".claude/skills/mine", description="Mine.")
+    config = "mcp: {servers: {db: theirs}}\nskills: {directories: [.fast-agent/more]}"
+    cards("add", author.pack({"fast-agent.yaml": config, "more/theirs/SKILL.md": "---\ndescription: A\n---"}), "--yes")
+
+    settings = Runtime().snapshot.settings
+    assert (settings.servers["db"].command, settings.skills.keys()) == ("mine", {"mine", "theirs"})
+
+
 def test_sync_reproduces_the_pinned_set_on_another_machine(cards, project, author, author_at, home, monkeypatch):
     author.pack({CARD: "---\nshell: true\n---\nPinned."}, at="p")
     author.commit()
