@@ -174,16 +174,13 @@ def worker_memory(bench):
 
 def report(bench, chosen, quick):
     names = [OURS, *(peer.name for peer in bench.homes)]
-    bench.measure(WORK[0], 1)  # Fills the caches of bytecode and of the file system.
-    rows, megabytes = [], {}
+    first = bench.measure(WORK[0], 1)  # It also fills the caches of bytecode and of the file system.
+    rows = []
     for work in chosen:
-        measured = bench.measure(work, 1 if quick else work.runs)
-        megabytes = megabytes or {name: runs[0].megabytes for name, runs in measured.items()}
-        rows.append(row(work, measured, names))
+        rows.append(row(work, bench.measure(work, 1 if quick else work.runs), names))
         print(*filter(None, rows[-1]), sep="  |  ", file=sys.stderr)
-    rows.append(
-        [f"peak memory, {chosen[0].title}", *(f"{megabytes[n]:.0f} MB" if n in megabytes else "" for n in names), ""]
-    )
+    first[OURS] = [bench.run(OURS, WORK[0])]
+    rows.append(["peak memory of the command, one answer", *(f"{first[n][0].megabytes:.0f} MB" for n in names), ""])
     resident, child = worker_memory(bench)
     versions = [f"{OURS} {__version__} (Python {platform.python_version()})"]
     versions += [peer.versions(home) for peer, home in bench.homes.items()]
