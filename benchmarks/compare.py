@@ -188,7 +188,8 @@ def report(bench, chosen, quick):
         f"{table(['Work', *names, 'Ratio (target)'], rows)}\n\n"
         f"Besides the command, the resident worker takes {resident:.0f} MB, and its child for a command of 200 steps "
         f"{child:.0f} MB more.\n\n"
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores. {', '.join(versions)}."
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load average {os.getloadavg()[1]:.1f}. "
+        f"{', '.join(versions)}."
     )
 
 

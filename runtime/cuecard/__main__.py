@@ -11,7 +11,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     # Looking for them reads the metadata of every installed package.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    if arguments and (arguments[0] == "go" or arguments[0].startswith("-")) and _WITHOUT_A_MODEL.isdisjoint(arguments):
+    command = "go" if arguments and arguments[0].startswith("-") else next(iter(arguments), "")
+    if command in ("go", "run") and _WITHOUT_A_MODEL.isdisjoint(arguments):
         from cuecard.models.worker import head_start
 
         head_start(arguments)
