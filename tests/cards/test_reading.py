@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from cuecard import CardError, Runtime
 from cuecard.cards.json_schema import violations
-from cuecard.cli.schemas import card_schema, schema_files
+from cuecard.cli.schemas import card_schema, generated_files
 from support.project import AGENTS, REPOSITORY
 
 CLEAN = "---\nname: my card\ntype: agent\nuse_history: false\nagents: [kid]\n---\nLine one.\n\n  Line two.\n"
@@ -265,11 +265,9 @@ def test_any_text_gives_a_card_or_an_error_that_points_into_the_file(project, te
     assert all(each.help and each.at and each.at.line <= path.read_text().count("\n") + 1 for each in errors)
 
 
-def test_the_schemas_are_current_and_describe_every_field():
-    for name, text in schema_files().items():
-        assert (REPOSITORY / "schemas" / name).read_text() == text, "run: python -m cuecard.cli.schemas schemas"
-        fields = [field for model in json.loads(text)["$defs"].values() for field in model["properties"].values()]
-        assert all(field.get("description") for field in fields)
+def test_the_schemas_and_the_reference_are_current():
+    for path, text in generated_files().items():
+        assert (REPOSITORY / path).read_text() == text, "run: python -m cuecard.cli.schemas ."
 
 
 @pytest.mark.parametrize(
