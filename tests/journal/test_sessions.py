@@ -146,6 +146,7 @@ async def test_a_failed_turn_is_finished_without_paying_again(project, model):
     async with Runtime() as runtime:
         assert (await runtime.resume().finish()).text == "Done"
     async with Runtime() as runtime:
+        assert (await runtime.resume().finish()).usage.input_tokens == 20
         await runtime.resume().send("Next")
     assert (paid(project), model.requests[-1].texts) == (["jo"], ["Go", None, "paid jo", "Quickly", "Done", "Next"])
 

@@ -1,17 +1,21 @@
 """Takes up a turn that a crash, a failure or a question left unfinished."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from cuecard.app.turn import Reply
 from cuecard.diagnostics import Diagnostic
 from cuecard.engine.compiler import Compiler
 from cuecard.errors import CardError
-from cuecard.journal.history import SavedTurn, read_turns
+from cuecard.journal.history import SavedTurn, messages_at, read_turns
 from cuecard.journal.recorder import Recorder
 from cuecard.journal.steps import Approval, Past, read_past
 from cuecard.journal.store import Journal
-from cuecard.messages import Message, well_formed
+from cuecard.messages import Message, Usage, well_formed
 from cuecard.registry.restore import restore
+from cuecard.registry.snapshot import Snapshot
 from cuecard.registry.sources import Origin
 
 
@@ -25,6 +29,19 @@ def compiler_for(turn: SavedTurn, journal: Journal, live: Compiler) -> Compiler:
         live.snapshot, cards, {Path(path): journal.data(each) for path, each in sources["files"].items()}
     )
     return Compiler(snapshot, replace(live.models, settings=snapshot.settings), live.resources)
+
+
+def reply_of(turn: SavedTurn, journal: Journal, snapshot: Snapshot) -> Reply:
+    """Of a turn that is done."""
+    [answer] = messages_at(journal, turn.last.data["answer"])
+    usage: dict[str, Usage] = {}
+    for step in read_past(journal, turn).steps.values():
+        if step.ended and "usage" in step.ended.data:
+            usage[step.started.agent] = usage.get(step.started.agent, Usage()) + Usage(**step.ended.data["usage"])
+    value, card = None, snapshot.cards.get(turn.last.data["speaker"])
+    with suppress(ValueError):  # The card may have gained its schema since.
+        value = json.loads(answer.text) if turn.started.data.get("output") or (card and card.output_schema) else None
+    return Reply(answer.text, sum(usage.values(), Usage()), usage, turn.started.snapshot, answer.attachments, value)
 
 
 def waiting_approvals(journal: Journal, session: str | None) -> list[Approval]:

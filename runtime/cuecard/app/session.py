@@ -1,5 +1,4 @@
 import asyncio
-import json
 import uuid
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cuecard.app.attachments import with_files
-from cuecard.app.resuming import compiler_for, no_such_approval, record_answer
+from cuecard.app.resuming import compiler_for, no_such_approval, record_answer, reply_of
 from cuecard.app.thread import Thread
 from cuecard.app.turn import Reply, TurnRun
 from cuecard.cards.models import AgentCard, ServerCard
@@ -267,9 +266,7 @@ class Session:
             raise CardError(Diagnostic("no-input", "the session has no turn to finish", None, "send a message"))
         turn, data = saved.turns[-1], saved.turns[-1].started.data
         if turn.status == "done" and not answering:
-            [answer] = messages_at(journal, turn.last.data["answer"])
-            value = json.loads(answer.text) if data.get("output") else None
-            return Reply(answer.text, Usage(), {}, turn.started.snapshot, answer.attachments, value)
+            return reply_of(turn, journal, self._runtime.snapshot)
         past, agent = read_past(journal, turn), turn.started.agent
         past.abandoned = abandon
         if answering and (turn.status != "waiting" or answering[0] not in (each.id for each in past.approvals())):

@@ -6,7 +6,7 @@ import signal
 import sys
 
 from cuecard.app import Runtime, Session
-from cuecard.chat import builtin, mcp_commands, pack_commands, session_commands  # noqa: F401  They add commands.
+from cuecard.chat import builtin, keep_command, mcp_commands, pack_commands, session_commands  # noqa: F401  They add commands.
 from cuecard.chat.controller import Chat
 from cuecard.chat.notices import greeting
 from cuecard.chat.plain import PlainScreen

@@ -16,6 +16,8 @@ _COMMANDS = {
     "go": "go.go",
     "run": "run.run",
     "check": "check.check",
+    "test": "test.run_tests",
+    "batch": "batch.batch",
     "list": "inspect.list_cards",
     "show": "inspect.show",
     "graph": "graph.graph",

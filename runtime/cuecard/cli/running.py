@@ -4,10 +4,13 @@ import asyncio
 import gc
 import signal
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import typer
 
 from cuecard.app import Runtime
+from cuecard.diagnostics import Diagnostic
+from cuecard.errors import CardError
 
 
 def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
@@ -32,6 +35,19 @@ def run(runtime: Runtime, front_end: Callable[[], Awaitable[None]]) -> None:
                 stopped_by.append(0)
 
     try:
-        asyncio.run(main())
+        with _traced(runtime):
+            asyncio.run(main())
     except asyncio.CancelledError:
         raise typer.Exit(128 + stopped_by[0]) from None
+
+
+def _traced(runtime: Runtime) -> AbstractContextManager[None]:
+    settings = runtime.snapshot.settings
+    if not (settings.config.otel and settings.config.otel.enabled):
+        return nullcontext()
+    try:
+        from cuecard.telemetry import exporting
+    except ImportError:
+        at, help = settings.locate("otel", "enabled"), "pip install 'cuecard[otel]'"
+        raise CardError(Diagnostic("missing-extra", "OpenTelemetry is not installed", at, help)) from None
+    return exporting(runtime)
