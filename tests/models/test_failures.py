@@ -153,9 +153,9 @@ async def test_a_request_that_is_refused_is_not_sent_again(ask, model, provider,
 
 
 async def test_a_conversation_that_is_too_long_is_named_as_that(ask, model):
-    model.will(fail(400, "This model's maximum context length is 8192 tokens."))
+    model.always(fail(400, "This model's maximum context length is 8192 tokens."))
 
-    with pytest.raises(ModelError, match="too long"):
+    with pytest.raises(ModelError, match="is too long for"):
         await ask(OPENAI.model, config=RETRY)
 
 
