@@ -79,7 +79,7 @@ async def server(command, model, fields, *flags):
 async def last_message(response):
     """Of a JSON response or an event stream."""
     response.raise_for_status()
-    return json.loads((await response.text()).rpartition("data: ")[2] or "null")
+    return json.loads((await response.text()).rpartition("data: ")[2].partition("\n")[0] or "null")
 
 
 async def under_edits(model, seconds):
@@ -184,12 +184,12 @@ async def main():
     parser.add_argument("--peers", type=Path, default=REPOSITORY / ".peers", help="the folder of their environments")
     own = sys.executable if sys.version_info >= (3, 12) else shutil.which("python3.12")
     parser.add_argument("--python", default=own, help="the interpreter for a new environment, 3.12 or later")
-    parser.add_argument("--seconds", type=float, default=35, help="of load under edits; each rate gets a seventh")
+    parser.add_argument("--seconds", type=float, default=30, help="of load under edits; each rate gets a sixth")
     parser.add_argument("--write", action="store_true", help="put the tables in docs/serve.md")
     options = parser.parse_args()
     home, model = FAST_AGENT.install(options.peers.resolve(), options.python), VersionModel()
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} before"
-    parts = [await under_edits(model, options.seconds), await beside_peer(model, home, options.seconds / 7)]
+    parts = [await under_edits(model, options.seconds), await beside_peer(model, home, options.seconds / 6)]
     parts.append(f"{machine}. cuecard on Python {platform.python_version()}, {FAST_AGENT.versions(home)}.")
     print(text := "\n\n".join(parts))
     if options.write:

@@ -159,3 +159,15 @@ async def test_an_agent_of_the_sdk_is_reached_over_rest_and_headers_follow_no_ag
         async with caller_of(project, root(signpost), headers=BEARER) as near:
             with pytest.raises(RunError, match="`headers` are sent only to `url`"):
                 await near.run("far", "hello")
+
+
+async def test_a_client_of_version_0_3_is_served_too(project):
+    project.card("a", model="passthrough")
+    message = {"kind": "message", "messageId": "1", "role": "user", "parts": [{"kind": "text", "text": "Hi"}]}
+
+    async with served() as server:
+        url = (await server.http.get("/.well-known/agent-card.json")).json()["url"]
+        task = (await server.post(url, jsonrpc="2.0", id=1, method="message/send", params={"message": message})).json()
+
+    assert task["result"]["status"]["state"] == "completed"
+    assert task["result"]["artifacts"][0]["parts"][0]["text"] == "Hi"

@@ -149,6 +149,7 @@ async def test_agents_are_modes_and_a_turn_can_be_cancelled(project):
     assert [mode.id for mode in editor.session.modes.available_modes] == ["a", "worker"]
 
 
+@pytest.mark.slow
 async def test_the_editors_mcp_servers_are_the_agents(project):
     project.card("a", model="passthrough")
     program = project.write(
@@ -169,3 +170,11 @@ async def test_the_editors_mcp_servers_are_the_agents(project):
         await editor.say("***CALL_TOOL lib__word")
 
     assert editor.shown[-1] == "shelf"
+
+
+async def test_an_agent_with_file_tools_is_not_lent_to_an_editor_in_another_folder(project):
+    project.card("a", model="passthrough", shell=True)
+
+    async with editing() as editor:
+        with pytest.raises(RequestError, match="start cuecard there"):
+            await editor.agent.new_session(cwd=str(project.root.parent))

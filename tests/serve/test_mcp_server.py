@@ -1,5 +1,8 @@
 import asyncio
+import json
 import os
+import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -8,8 +11,9 @@ import pytest
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from cuecard.serve.mcp import talk
 from support.project import COMMAND, until
-from support.serving import BEARER, PAY, WAIT, served, write_worker
+from support.serving import BEARER, PAY, WAIT, piped, served, write_worker
 
 generations = pytest.mark.parametrize("mode", ["legacy", "auto"])
 
@@ -157,3 +161,54 @@ async def test_over_stdio_nothing_that_a_tool_prints_or_reads_touches_the_protoc
         result = await client.call_tool("a", {"message": "***CALL_TOOL shout"})
 
     assert result.content[0].text == "read ''"
+
+
+async def test_an_elicitation_has_no_secret_and_one_that_fails_leaves_the_approval_waiting(project):
+    write_worker(project, api_key="sk-very-secret-key")
+    asked = []
+
+    async def elicit(context, params):
+        asked.append(params.message)
+        return mcp_types.ErrorData(code=mcp_types.INTERNAL_ERROR, message="no window")
+
+    async with served() as server, connected(server, "legacy", elicitation_callback=elicit) as client:
+        result = await client.call_tool("worker", {"message": '***CALL_TOOL pay {"amount": "sk-very-secret-key"}'})
+
+    assert '"amount": "[secret]"' in asked[0]
+    assert "cuecard approve" in result.content[0].text
+    assert "very-secret" not in result.content[0].text
+
+
+async def test_a_line_over_the_limit_is_refused_and_the_next_is_answered(project):
+    async with piped(talk) as (reader, writer):
+        writer.write(b"x" * (2**25 + 1) + b'\n{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        refusal, pong = [json.loads(await reader.readline()) for _ in "ab"]
+
+    assert "32 MiB" in refusal["error"]["message"]
+    assert pong["id"] == 1
+
+
+@pytest.mark.slow
+@generations
+async def test_a_client_that_vanishes_has_its_call_cancelled(project, mode):
+    write_worker(project)
+    client = f"""
+        import asyncio, sys, httpx2, mcp
+        from mcp.client.streamable_http import streamable_http_client
+
+        async def main():
+            transport = streamable_http_client(sys.argv[1], http_client=httpx2.AsyncClient(headers={BEARER}))
+            async with mcp.Client(transport, mode="{mode}") as client:
+                await client.call_tool("worker", {{"message": "{WAIT}"}})
+
+        asyncio.run(main())
+        """
+
+    async with served() as server:
+        with subprocess.Popen([sys.executable, project.write("client.py", client), f"{server.url}/mcp"]) as process:
+            try:
+                await until((project.root / "waiting").exists)
+            finally:
+                process.kill()
+
+        assert await until((project.root / "cancelled").exists)

@@ -2,6 +2,8 @@ import asyncio
 import re
 import signal
 import socket
+import subprocess
+import sys
 
 import httpx2
 import pytest
@@ -75,6 +77,7 @@ async def test_a_full_server_says_429_until_a_client_that_hangs_up_frees_its_pla
         assert (await server.post("/api/runs", message="Hi")).json()["text"] == "Hi"
 
 
+@pytest.mark.slow
 async def test_a_client_that_stops_reading_has_its_run_cancelled(project):
     project.write(
         f"{AGENTS}/flood.py",
@@ -142,3 +145,12 @@ def test_a_port_that_is_taken_is_said_plainly(project):
     assert result.returncode == 2
     assert "Address already in use" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_without_the_extra_the_command_says_what_to_install(project):
+    without = "import sys; sys.modules['fastapi'] = None; from cuecard.__main__ import main; main()"
+
+    result = subprocess.run([sys.executable, "-c", without, "serve"], capture_output=True, text=True, timeout=60)
+
+    assert result.returncode == 2
+    assert "pip install 'cuecard[serve]'" in result.stderr

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 from acp import PROTOCOL_VERSION, Client, RequestError, run_agent
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 from cuecard import __version__
 from cuecard.app import Session
 from cuecard.cards.content import from_blocks
+from cuecard.cards.models import EquippedCard
 from cuecard.cards.servers import Server
 from cuecard.errors import CuecardError, GuardrailError, PersonNeededError
 from cuecard.messages import Message, Question, well_formed
@@ -49,22 +51,22 @@ class _Agent:
             ),
         )
 
-    async def new_session(self, mcp_servers: Sequence[Any] | None = None, **_: Any) -> acp.NewSessionResponse:
+    async def new_session(self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> acp.NewSessionResponse:
         service = self._service
         with _explained():
             # An editor cannot name an agent before it has a session, and it shows which one it was given.
             agents = await service.agents()
             first = None if service.start or service.runtime.snapshot.start else next(iter(agents), None)
             session = service.open(await service.agent(first), _PROTOCOL)
-            self._servers[session.id] = dict(map(_server, mcp_servers or ()))
+            self._equip(session, cwd, mcp_servers or ())
         return acp.NewSessionResponse(session_id=session.id, modes=await self._modes(session))
 
     async def load_session(
-        self, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
+        self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any
     ) -> acp.LoadSessionResponse:
         with _explained():
             session = self._service.find(session_id, _PROTOCOL)
-            self._servers[session.id] = dict(map(_server, mcp_servers or ()))
+            self._equip(session, cwd, mcp_servers or ())
         await self._tell(session, *retold(session.history, self._service.runtime.snapshot.secrets))
         return acp.LoadSessionResponse(modes=await self._modes(session))
 
@@ -90,11 +92,20 @@ class _Agent:
             await self._tell(session, acp.CurrentModeUpdate(current_mode_id=session.agent))
         return acp.PromptResponse(stop_reason=await self._end(session, outcome, transcript))
 
+    def _equip(self, session: Session, folder: str, servers: Sequence[Any]) -> None:
+        runtime = self._service.runtime
+        workspace, cards = runtime.snapshot.layout.workspace, runtime.snapshot.cards.values()
+        works_on_files = any(isinstance(card, EquippedCard) and (card.shell or card.builtin_tools) for card in cards)
+        if (works_on_files or runtime.extras.shell) and Path(folder).resolve() != workspace.resolve():
+            message = f"the agents' tools work in {workspace}, and the editor is in {folder}; start cuecard there"
+            raise Refusal(409, "other_folder", message)
+        self._servers[session.id] = dict(map(_server, servers))
+
     def _start(self, session: Session, message: Message, transcript: Transcript) -> Run:
         service = self._service
-        questions = [each for each in service.runtime.approvals(session.id) if not each.question.choices]
-        if questions:
-            run = service.answer(session, questions[0].id, message.text, answer=transcript.answer)
+        waiting = service.runtime.approvals(session.id)
+        if waiting and message.text in (waiting[0].question.choices or [message.text]):
+            run = service.answer(session, waiting[0].id, message.text, answer=transcript.answer)
         else:
             run = service.send(session, message, answer=transcript.answer)
         session.servers, session.ask = self._servers.get(session.id, {}), partial(self._ask, run, transcript)
@@ -115,17 +126,18 @@ class _Agent:
     async def _ask(self, run: Run, transcript: Transcript, question: Question) -> str:
         if not question.choices:  # It ends the turn, and the person's next message answers it.
             raise PersonNeededError(question.text)
-        await run.caught_up()
-        mask, (*yes, no) = self._service.runtime.snapshot.secrets.mask, question.choices
+        question, (*yes, no) = await run.ready_to_ask(question), question.choices
         options = [_option(each, "allow_always" if each == "always" else "allow_once") for each in yes]
         call = acp.ToolCallUpdate(
             tool_call_id=transcript.call_behind(question) or uuid.uuid4().hex,
-            title=mask(question.text),
-            content=transcript.verbatim(mask(question.detail), question.language),
+            title=question.text,
+            content=transcript.verbatim(question.detail, question.language),
         )
-        given = await self._editor.request_permission(
-            session_id=run.session.id, tool_call=call, options=[*options, _option(no, "reject_once")]
-        )
+        options.append(_option(no, "reject_once"))
+        try:
+            given = await self._editor.request_permission(session_id=run.session.id, tool_call=call, options=options)
+        except RequestError as error:
+            raise PersonNeededError(f"the editor could not ask: {error}") from None
         return getattr(given.outcome, "option_id", no)
 
     async def _modes(self, session: Session) -> acp.SessionModeState:

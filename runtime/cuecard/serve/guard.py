@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from cuecard.serve.service import MAX_REQUEST_BYTES, Gone, Refusal
+from cuecard.serve.service import MAX_REQUEST_BYTES, TOO_LARGE, Gone, Refusal
 
 _OPEN_PATHS = ("/health", "/openapi.json")
 _RETRY = {"Retry-After": "1"}
@@ -70,7 +70,7 @@ class Guard:
         request = Request(scope, receive)
         try:
             self._access.check(request.headers, scope["path"])
-            unread = [await _body_of(request)]
+            unread = [b"" if scope["path"] in _OPEN_PATHS else await _body_of(request)]
         except Refusal as refusal:
             return await refused(refusal)(scope, receive, send)
         except ClientDisconnect:
@@ -96,7 +96,7 @@ class Guard:
 
 
 async def _body_of(request: Request) -> bytes:
-    body, too_large = bytearray(), Refusal(413, "too_large", "the request is larger than the limit of 32 MiB")
+    body, too_large = bytearray(), Refusal(413, "too_large", TOO_LARGE)
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise too_large
     async for chunk in request.stream():

@@ -20,12 +20,12 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from cuecard import __version__
 from cuecard.app import Session
 from cuecard.engine.children import MESSAGE_SCHEMA, rendered
-from cuecard.errors import CuecardError
+from cuecard.errors import CuecardError, PersonNeededError
 from cuecard.events import Event, MemberStarted, ModelStarted, ToolProgressed, ToolStarted
 from cuecard.messages import Attachment, Question
 from cuecard.registry.entry import Entry
 from cuecard.serve.run import Outcome, Run
-from cuecard.serve.service import Gone, Refusal, Service, describe
+from cuecard.serve.service import TOO_LARGE, Gone, Refusal, Service, describe
 from cuecard.serve.stdio import lines
 
 Context = ServerRequestContext[Any, Any]
@@ -43,12 +43,17 @@ async def talk(service: Service, reader: asyncio.StreamReader, writer: asyncio.S
     async def write(text: str) -> None:
         writer.write(text.encode())
 
+    async def texts() -> AsyncIterator[str]:
+        async for line in lines(reader):
+            if line is None:
+                error = {"code": mcp.INVALID_REQUEST, "message": TOO_LARGE}
+                await write(f"{json.dumps({'jsonrpc': '2.0', 'id': None, 'error': error})}\n")
+            else:
+                yield line.decode(errors="replace")
+
     server = CardServer(service)
-    texts = ((line or b"").decode(errors="replace") async for line in lines(reader))
-    async with stdio_server(cast(Any, texts), cast(Any, SimpleNamespace(write=write, flush=writer.drain))) as (
-        read,
-        written,
-    ):
+    output = SimpleNamespace(write=write, flush=writer.drain)
+    async with stdio_server(cast(Any, texts()), cast(Any, output)) as (read, written):
         await server.run(read, written, server.create_initialization_options())
 
 
@@ -127,7 +132,7 @@ class CardServer(Server[Any]):
         connection = (self._connections.get(_connection_key(context)) if remembers else None) or _Connection()
         try:
             async with connection.locks[agent.name]:
-                with self._start(context, params, agent, connection) as run:
+                with await self._start(context, params, agent, connection) as run:
                     numbers = count(1)
                     async for batch in run.batches():
                         for text in filter(None, map(_progress, batch)):
@@ -136,7 +141,9 @@ class CardServer(Server[Any]):
         except CuecardError as error:
             return mcp.CallToolResult(content=[mcp.TextContent(text=str(error))], is_error=True)
 
-    def _start(self, context: Context, params: mcp.CallToolRequestParams, agent: Entry, connection: _Connection) -> Run:
+    async def _start(
+        self, context: Context, params: mcp.CallToolRequestParams, agent: Entry, connection: _Connection
+    ) -> Run:
         service = self._service
         gone: Gone | None = context.request and context.request.scope.get("gone")
         if params.request_state and params.input_responses:
@@ -146,13 +153,14 @@ class CardServer(Server[Any]):
                     return service.answer(session, approval.id, _as_answer(given, approval.question), gone=gone)
             raise Refusal(404, "unknown_approval", "the question has already been answered")
         message = rendered(params.arguments or {}, agent, prefix="")
-        session = self._session(agent, connection)
-        session.ask = partial(_ask, context) if _can_elicit(context) and not _is_stateless(context) else None
-        return service.send(session, message, gone=gone)
+        run = service.send(await self._session(agent, connection), message, gone=gone)
+        run.session.ask = partial(_ask, context, run) if _can_elicit(context) and not _is_stateless(context) else None
+        return run
 
-    def _session(self, agent: Entry, connection: _Connection) -> Session:
+    async def _session(self, agent: Entry, connection: _Connection) -> Session:
         if known := connection.sessions.get(agent.name):
             session = self._service.find(known, _PROTOCOL)
+            await self._service.cancel(session)  # A call that the client gave up may still be cleaning up.
             session.switch(agent.name)  # A handoff or a rename must not send this tool's calls to another card.
             return session
         lasts = any(connection is each for each in self._connections.values())
@@ -211,8 +219,12 @@ def _can_elicit(context: Context) -> bool:
     return offer is not None and (offer.form is not None or offer.url is None)
 
 
-async def _ask(context: Context, question: Question) -> str:
-    given = await context.session.elicit_form(**_form(question), related_request_id=context.request_id)
+async def _ask(context: Context, run: Run, question: Question) -> str:
+    form = _form(await run.ready_to_ask(question))
+    try:
+        given = await context.session.elicit_form(**form, related_request_id=context.request_id)
+    except MCPError as error:
+        raise PersonNeededError(f"the client could not ask: {error}") from None
     return _as_answer(given, question)
 
 

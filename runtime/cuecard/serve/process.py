@@ -1,6 +1,7 @@
 """A server's life as a process: what it logs, and how it stops."""
 
 import asyncio
+import logging
 import resource
 import secrets
 import signal
@@ -10,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 from cuecard.concurrency import cancelled
 from cuecard.diagnostics import counted, errors_in, listed
-from cuecard.errors import CardError
+from cuecard.errors import CardError, cause_of
 from cuecard.events import Event, Reloaded, TurnFailed
 from cuecard.serve.service import Service
 from cuecard.serve.stdio import Stdio
@@ -32,6 +33,7 @@ def run(service: Service, front: Front, drain_seconds: float) -> None:
         raise CardError(*errors)
     report(errors, sys.stderr)
     runtime.subscribe(_log)
+    logging.basicConfig(handlers=[_Briefly()])
     with suppress(ValueError, OSError):  # A run has three files open, and the usual limit is 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         wanted = max(soft, 8 * service.max_runs)
@@ -40,7 +42,8 @@ def run(service: Service, front: Front, drain_seconds: float) -> None:
     async def main() -> None:
         signals: asyncio.Queue[None] = asyncio.Queue()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
+                asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
 
         async def until_signal(work: "asyncio.Future[None]") -> None:
             signalled = asyncio.create_task(signals.get())
@@ -50,7 +53,7 @@ def run(service: Service, front: Front, drain_seconds: float) -> None:
         async with runtime, front as ended:
             await until_signal(ended)
             if service.runs and not ended.done():
-                _say(f"stopping once {counted(len(service.runs), 'run')} can; signal again to cancel")
+                _say(f"stopping after {counted(len(service.runs), 'run')}; signal again to cancel now")
             draining = asyncio.create_task(service.drain(0 if ended.done() else drain_seconds))
             await until_signal(draining)
             await cancelled(draining)
@@ -112,6 +115,14 @@ def _log(event: Event) -> None:
             _say(line)
     elif isinstance(event, TurnFailed) and not event.interrupted:
         _say(f"a turn of `{event.agent}` stopped: {one_line(event.error, 500)}")
+
+
+class _Briefly(logging.Handler):
+    """The SDKs log a client's mistakes with a traceback, and in the client's own words."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = f": {cause_of(record.exc_info[1])}" if record.exc_info and record.exc_info[1] else ""
+        _say(one_line(f"{record.name}: {record.getMessage()}{cause}", 300))
 
 
 def _say(text: str) -> None:

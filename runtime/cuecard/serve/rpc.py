@@ -5,6 +5,7 @@ import json
 from collections import deque
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from itertools import count
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from cuecard.errors import CuecardError, PersonNeededError
 from cuecard.events import Event, Reloaded
 from cuecard.messages import Question, well_formed
 from cuecard.serve.run import Run
-from cuecard.serve.service import MAX_WAITING, Refusal, Service, describe
+from cuecard.serve.service import MAX_WAITING, TOO_LARGE, Refusal, Service, describe
 from cuecard.serve.stdio import lines
 
 _PROTOCOL = "rpc"
@@ -46,8 +47,6 @@ class _Rpc:
         self._working: asyncio.Task[None] | None = None
         self._questions: dict[int, tuple[Question, asyncio.Future[str]]] = {}
         self._numbers = count(1)
-        # Of the running turn. A question must come after the events that led to it.
-        self._run: Run | None = None
         self._input_ended = False
 
     async def serve(self, reader: asyncio.StreamReader) -> None:
@@ -72,7 +71,7 @@ class _Rpc:
         given: Any = None
         try:
             if line is None:
-                raise Refusal(413, "too_large", "the line is longer than the limit of 32 MiB")
+                raise Refusal(413, "too_large", TOO_LARGE)
             command = Command.model_validate(given := json.loads(line))
             if (facts := await self._carry_out(command)) is not None:
                 self._respond(command.id, **facts)
@@ -107,7 +106,10 @@ class _Rpc:
             case "session":
                 if self._working and not self._working.done():
                     raise Refusal(409, "session_busy", "the session is in the middle of a turn")
-                self._session = service.find(command.session, _PROTOCOL) if command.session else None
+                if command.session:
+                    self._session = service.find(command.session, _PROTOCOL)
+                else:
+                    self._session = service.open(await service.agent(command.agent), _PROTOCOL)
                 session = await self._current(command.agent)
                 return {"session": session.id, "agent": session.agent}
         return {}
@@ -130,24 +132,22 @@ class _Rpc:
 
     async def _take_turn(self, command: Command) -> dict[str, Any]:
         session = await self._current(command.agent)
-        session.ask = self._ask
-        with self._service.send(session, command.message) as self._run:
-            async for batch in self._run.batches():
+        with self._service.send(session, command.message) as run:
+            session.ask = partial(self._ask, run)
+            async for batch in run.batches():
                 self._writer.write("".join(f"{event.to_json()}\n" for event in batch).encode())
                 await self._writer.drain()
-            outcome = await self._run.outcome()
+            outcome = await run.outcome()
         facts = {"status": outcome.status, "session": session.id, "text" if outcome.reply else "error": outcome.text}
         return facts | ({"unread": outcome.unread} if outcome.unread else {})
 
-    async def _ask(self, question: Question) -> str:
-        if self._input_ended or not self._run:
+    async def _ask(self, run: Run, question: Question) -> str:
+        if self._input_ended:
             raise PersonNeededError("the input has ended")
         number, answer = next(self._numbers), asyncio.Future[str]()
         self._questions[number] = question, answer
         try:
-            await self._run.caught_up()
-            facts = self._service.runtime.snapshot.secrets.mask(asdict(question))
-            self._write({"type": "question", "question": number, **facts})
+            self._write({"type": "question", "question": number, **asdict(await run.ready_to_ask(question))})
             return await answer
         finally:
             del self._questions[number]

@@ -4,14 +4,14 @@ import asyncio
 import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from cuecard.app import Reply, Runtime, Session
 from cuecard.errors import PersonNeededError, cause_of
 from cuecard.events import Event, Listener, TurnFinished
 from cuecard.journal.steps import Approval
-from cuecard.messages import Attachment, Usage
+from cuecard.messages import Attachment, Question, Usage
 
 MAX_BACKLOG_BYTES = 4 * 2**20
 # One large reply can fill the backlog at a stroke, before even the quickest client has had its turn.
@@ -79,9 +79,10 @@ class Run:
             if not self._backlog:
                 self._passed_on.set()
 
-    async def caught_up(self) -> None:
-        """Waits until the events so far have been passed on, so that a question comes after what led to it."""
+    async def ready_to_ask(self, question: Question) -> Question:
+        """The question without secrets, once the client has had the events that led to it."""
         await self._passed_on.wait()
+        return Question(**self._runtime.snapshot.secrets.mask(asdict(question)))
 
     async def outcome(self) -> Outcome:
         await asyncio.wait([self.task])

@@ -17,6 +17,7 @@ from cuecard.serve.answer import Answer
 from cuecard.serve.run import Run, Work
 
 MAX_REQUEST_BYTES = 32 * 2**20
+TOO_LARGE = "the request is larger than the limit of 32 MiB"
 MAX_WAITING = 100
 _SESSIONS_IN_MEMORY = 1_000
 _LAST_WORDS_SECONDS = 0.2

@@ -48,7 +48,10 @@ async def call_remote(card: RemoteCard, run: Run) -> Message:
             raise RunError(f"the remote agent `{card.name}` failed: {result.text}")
         # The ids are a part of the result so that the journal has them, for a turn that goes on later.
         head, _, text = result.text.partition("\n")
-        state, ids["context"], ids["task"] = json.loads(head)
+        try:
+            state, ids["context"], ids["task"] = json.loads(head)
+        except ValueError:
+            raise RunError(f"the reply of `{card.name}` cannot be read once a guardrail has changed it") from None
         if state == "completed":
             return Message("assistant", text, result.attachments, provider_state={"a2a": {card.url: ids["context"]}})
         request = Message("user", await run.context.ask(Question(card.name, text)))
