@@ -64,6 +64,12 @@ def test_a_card_reads_the_same_however_it_was_saved(project, name, text):
     )
 
 
+def test_an_accent_is_one_letter_however_it_is_spelt(project):
+    project.card("cafe\u0301")
+    project.card("card", agents=["caf\u00e9"])
+    assert the_card().agents == (Runtime().session("cafe\u0301").agent,)
+
+
 def test_text_fields_mean_the_text_as_typed(project):
     project.write(
         f"{AGENTS}/a.yaml",

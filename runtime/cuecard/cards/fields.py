@@ -1,5 +1,6 @@
 """The base of every model that is read from a file, and the field types that they share."""
 
+import unicodedata
 from typing import Annotated, Any, ClassVar, Protocol, TypeVar
 
 from pydantic import (
@@ -97,8 +98,13 @@ def _lowered(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def card_name(text: str) -> str:
+    # macOS spells the accents of a file's name differently from a keyboard.
+    return unicodedata.normalize("NFC", text.strip()).replace(" ", "_")
+
+
 def _card_name(value: Any) -> Any:
-    return value.strip().replace(" ", "_") if isinstance(value, str) else value
+    return card_name(value) if isinstance(value, str) else value
 
 
 AnyCase = BeforeValidator(_lowered)

@@ -49,6 +49,8 @@ class TurnView:
             case events.GuardrailTripped():
                 text = f": {event.check} on the {event.stage} of {event.agent}, {event.action}"
                 self._canvas.show([("guardrail", "warning"), (text, "text")])
+            case events.Compacted():
+                self._canvas.show([(f"{event.agent}: {event.messages:,} older messages were summarised", "quiet")])
             case events.StepEvent():
                 self._own_step(event) if is_from(self._agent, event) else self._child_step(event)
             case events.TurnFinished() if event.text != self._said:  # It came from a tool or a workflow.

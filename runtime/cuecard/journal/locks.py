@@ -33,7 +33,8 @@ class Locks:
 
 
 def _take(path: Path) -> int | None:
-    path.parent.mkdir(mode=0o700, exist_ok=True)
+    if not os.path.isdir(path.parent):
+        path.parent.mkdir(mode=0o700, exist_ok=True)
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     with suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cuecard.cards.code import Code, find_code
 from cuecard.cards.dialects import Foreign, read_any
+from cuecard.cards.fields import card_name
 from cuecard.cards.files import File, Files, Inputs, absolute
 from cuecard.cards.history import parse_history
 from cuecard.cards.models import AgentCard, Card, ModelCard, Reference, ServerCard
@@ -108,7 +109,7 @@ def read_card(path: Path, origin: Origin, layout: Layout, files: Files, environ:
     file = inputs.read(path)
     problems: list[Diagnostic] = []
     found = _NAME_LINE.search(file.content, 0, 4096)
-    name = well_formed(found[1].decode(errors="replace") if found else path.stem).strip().replace(" ", "_")
+    name = card_name(well_formed(found[1].decode(errors="replace") if found else path.stem))
     with _reporting(problems):
         fields, body, foreign = read_any(file, problems)
         if "${" in file.text or "mcp_connect" in fields:

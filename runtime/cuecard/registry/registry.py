@@ -8,6 +8,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from cuecard.cards.cases import CASE_SUFFIXES
+from cuecard.cards.fields import card_name
 from cuecard.cards.files import Files, absolute
 from cuecard.cards.models import AgentCard, Card
 from cuecard.diagnostics import Diagnostic, Span, did_you_mean, errors_in, listed, short_path
@@ -140,7 +141,7 @@ class Registry:
             name = snapshot.start
         if name is None:
             raise CardError(*self._notes(only_prose=True), _no_start(snapshot))
-        name = name.strip().replace(" ", "_")
+        name = card_name(name)
         if name not in snapshot.entries:
             if meant := [draft for draft in absent if draft.name == name or not isinstance(draft, Entry)]:
                 raise self._not_loaded(meant, f"`{name}` did not load")

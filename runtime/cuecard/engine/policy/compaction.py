@@ -88,7 +88,7 @@ async def compact(
         return
     summary = await _summarise(text, request, context, window)
     if len(summary) >= len(text):
-        raise LimitError(f"the conversation of `{context.agent}` could not be made shorter; start a new one")
+        raise LimitError(f"the conversation of `{context.agent}` could not be made shorter by a summary")
     conversation.summarise(old[-1], [Message("user", f"A summary of this conversation so far:\n\n{summary}"), *kept])
     context.emit(Compacted, messages=len(old), characters_before=len(text), characters_after=len(summary))
 
