@@ -18,6 +18,7 @@ from cuecard.evals.expectations import VERDICT, about_answer, about_steps, quest
 from cuecard.evals.recordings import Recording
 from cuecard.evals.suite import CardTest, cards_behind
 from cuecard.evals.wrappers import Halt, Mode, Observer, Player, Stale, StandIns
+from cuecard.journal.records import Record
 from cuecard.messages import Usage
 
 # `failed` is an expectation that was not met, `error` a test that came to no verdict.
@@ -125,7 +126,11 @@ class Runner:
             reasons = [f"no verdict within {self.timeout:g}s"]
         finally:
             recording.note(test.name, model, player.keys, whole=status != "error")
-        mask = self.runtime.snapshot.secrets.mask
+        snapshot, journal = self.runtime.snapshot, self.runtime.journal
+        mask = snapshot.secrets.mask
+        if head := journal.head(session_id):
+            verdict = mask({"test": test.name, "verdict": status, "reasons": reasons})
+            journal.append(Record(head, session_id, "", "tested", test.card, "", snapshot.digest, data=verdict), {})
         return Result(
             test,
             model,

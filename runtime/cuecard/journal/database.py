@@ -38,6 +38,7 @@ _TABLES = (
         updated REAL NOT NULL
     )""",
     "CREATE INDEX sessions_by_time ON sessions (label, updated)",
+    "CREATE INDEX all_sessions_by_time ON sessions (updated)",
     # Its rowid is the entry's id.
     "CREATE VIRTUAL TABLE words USING fts5 (text)",
 )

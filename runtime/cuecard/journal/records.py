@@ -20,6 +20,9 @@ Kind = Literal[
     "step_began",
     "step_finished",
     "step_failed",
+    "guardrail_tripped",
+    # The verdict on the session of a card test.
+    "tested",
 ]
 Status = Literal["new", "running", "crashed", "waiting", "done", "failed"]
 

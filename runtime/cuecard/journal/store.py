@@ -25,6 +25,12 @@ _UPDATE_SUMMARY = """
     WHERE id = :session"""
 
 
+def _having(columns: Mapping[str, str | None]) -> tuple[str, list[str]]:
+    """A condition on sessions, and its values. None matches anything."""
+    given = {name: value for name, value in columns.items() if value is not None}
+    return " AND ".join(["1", *(f"sessions.{name} = ?" for name in given)]), list(given.values())
+
+
 class Journal:
     def __init__(self, path: Path | None) -> None:
         """Without a path the journal is in memory."""
@@ -50,11 +56,11 @@ class Journal:
 
     def records(self, session: str, kinds: Collection[str] | None = None, since: int = 0) -> dict[int, Record]:
         where, values = ("", ()) if kinds is None else (f"AND kind {_AMONG}", (json.dumps(list(kinds)),))
-        rows = self._rows(
-            f"SELECT * FROM entries WHERE session = ? AND id >= ? {where} ORDER BY id", session, since, *values
-        )
-        with self.explained():
-            return {row[0]: Record(*(*row[1:-1], json.loads(row[-1]))) for row in rows}
+        return self._entries(f"session = ? AND id >= ? {where} ORDER BY id", session, since, *values)
+
+    def latest(self, kinds: Collection[str], limit: int) -> list[Record]:
+        """Of all sessions, the latest first."""
+        return [*self._entries(f"kind {_AMONG} ORDER BY id DESC LIMIT ?", json.dumps(list(kinds)), limit).values()]
 
     def head(self, session: str) -> int | None:
         """The id of the session's last record."""
@@ -77,12 +83,11 @@ class Journal:
         return [row[0] for row in self._rows("SELECT hash FROM holds WHERE session = ?", session)]
 
     def sessions(
-        self, limit: int = -1, offset: int = 0, *, label: str | None = "", status: str | None = None
+        self, limit: int = -1, offset: int = 0, *, label: str | None = "", **columns: str | None
     ) -> list[SessionRow]:
         """The latest first. By default those that no program has labelled as its own."""
-        given = {name: value for name, value in {"label": label, "status": status}.items() if value is not None}
-        where = " AND ".join(["1", *(f"{name} = ?" for name in given)])
-        return self._summaries(f"{where} ORDER BY updated DESC LIMIT ? OFFSET ?", *given.values(), limit, offset)
+        where, values = _having({"label": label, **columns})
+        return self._summaries(f"{where} ORDER BY updated DESC LIMIT ? OFFSET ?", *values, limit, offset)
 
     def session(self, session: str) -> SessionRow | None:
         return next(iter(self._summaries("id = ?", session)), None)
@@ -102,14 +107,16 @@ class Journal:
             raise CardError(Diagnostic("unknown-session", message if wanted else "there is no session yet", None, help))
         return found[0]
 
-    def search(self, text: str, limit: int) -> list[tuple[SessionRow, str]]:
+    def search(self, text: str, limit: int, **columns: str | None) -> list[tuple[SessionRow, str]]:
         """Sessions whose questions or answers hold all these words, the latest first, each with an excerpt."""
         query = " ".join('"{}"*'.format(word.replace('"', '""')) for word in text.split())
         found: dict[str, str] = {}
+        where, values = _having(columns)
         with self.explained():
-            matches = """SELECT session, snippet(words, 0, '', '', '…', 16) FROM words JOIN entries ON id = words.rowid
-                WHERE words MATCH ? ORDER BY words.rowid DESC"""
-            for session, excerpt in self._db.execute(matches, (query,)) if query else ():
+            matches = f"""SELECT session, snippet(words, 0, '', '', '…', 16) FROM words
+                CROSS JOIN entries ON entries.id = words.rowid CROSS JOIN sessions ON sessions.id = session
+                WHERE words MATCH ? AND {where} ORDER BY words.rowid DESC"""
+            for session, excerpt in self._db.execute(matches, (query, *values)) if query else ():
                 found.setdefault(session, excerpt)
                 if len(found) == limit:
                     break
@@ -151,6 +158,11 @@ class Journal:
     def _rows(self, statement: str, *values: object) -> list[Any]:
         with self.explained():
             return self._db.execute(statement, values).fetchall()
+
+    def _entries(self, where: str, *values: object) -> dict[int, Record]:
+        rows = self._rows(f"SELECT * FROM entries WHERE {where}", *values)
+        with self.explained():
+            return {row[0]: Record(*(*row[1:-1], json.loads(row[-1]))) for row in rows}
 
     def _summaries(self, where: str, *values: object) -> list[SessionRow]:
         def checked(row: SessionRow) -> SessionRow:

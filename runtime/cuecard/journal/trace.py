@@ -63,7 +63,7 @@ def read_trace(journal: Journal, session: str) -> list[TraceTurn]:
             if (reply := _result(step, messages))
             for call in reply.calls
         }
-        lines = [_traced(journal, step, above, messages, calls) for step, above in _nested(steps)]
+        lines = [_traced(journal, step, above, messages, calls) for step, above in nested(steps)]
         output = last.data.get("error") or "".join(messages[each].text for each in last.data.get("answer", ()))
         text = "\n\n".join(messages[each].text for each in start.data["input"])
         trace.append(
@@ -72,7 +72,7 @@ def read_trace(journal: Journal, session: str) -> list[TraceTurn]:
     return trace
 
 
-def _nested(steps: dict[str, SavedStep]) -> list[tuple[SavedStep, int]]:
+def nested(steps: dict[str, SavedStep]) -> list[tuple[SavedStep, int]]:
     """Each step straight after the tool call that it lies within, with the number of those."""
 
     def within(step: SavedStep) -> list[int]:

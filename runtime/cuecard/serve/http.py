@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from fastapi import FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from starlette.exceptions import HTTPException
@@ -43,10 +43,19 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 @asynccontextmanager
-async def serving(service: Service, listener: socket.socket, access: Access) -> AsyncIterator["asyncio.Future[None]"]:
+async def serving(
+    service: Service,
+    listener: socket.socket,
+    access: Access,
+    routers: Sequence[APIRouter] = (),
+    outermost: Callable[[ASGIApp], ASGIApp] = lambda app: app,
+) -> AsyncIterator["asyncio.Future[None]"]:
+    """More `routers` lie behind the guard, and `outermost` goes around it."""
     mcp = StreamableHTTPSessionManager(CardServer(service), max_request_body_size=MAX_REQUEST_BYTES)
     api = _api(service)
     api.router.routes.append(Route("/mcp", StreamableHTTPASGIApp(mcp)))
+    for router in routers:
+        api.include_router(router, include_in_schema=False)
     guard = Guard(api, access)
     app: ASGIApp = guard
     if access.origins:
@@ -54,7 +63,7 @@ async def serving(service: Service, listener: socket.socket, access: Access) -> 
             guard, list(access.origins), ["*"], ["*"], expose_headers=["Mcp-Session-Id", "Retry-After"]
         )
     config = uvicorn.Config(
-        app,
+        outermost(app),
         lifespan="off",
         ws="none",
         log_config=None,

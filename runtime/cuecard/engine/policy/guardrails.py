@@ -126,7 +126,9 @@ class Guarded:
         if not finding:
             return text
         reason = guardrail.message or finding.reason
-        context.emit(GuardrailTripped, stage=stage, check=guardrail.kind, action=guardrail.action)
+        verdict = {"stage": stage, "check": guardrail.kind, "action": guardrail.action}
+        context.turn.recorder.write("guardrail_tripped", context.agent, context.path, **verdict)
+        context.emit(GuardrailTripped, **verdict)
         if guardrail.action == "redact":
             return finding.redacted
         if guardrail.action == "retry":
