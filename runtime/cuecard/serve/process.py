@@ -1,6 +1,7 @@
 """A server's life as a process: what it logs, and how it stops."""
 
 import asyncio
+import gc
 import logging
 import resource
 import secrets
@@ -33,6 +34,8 @@ def run(service: Service, front: Front, drain_seconds: float) -> None:
         raise CardError(*errors)
     report(errors, sys.stderr)
     runtime.subscribe(_log)
+    # A command looks for garbage so seldom that in a server it would pile up.
+    gc.set_threshold(2_000)
     logging.basicConfig(handlers=[_Briefly()])
     with suppress(ValueError, OSError):  # A run has three files open, and the usual limit is 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
