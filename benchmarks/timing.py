@@ -1,10 +1,14 @@
 """What every benchmark here shares: taking a time, and printing a table."""
 
+import compileall
 import re
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+
+# pip does this for an installed package, as for every peer, but not for one that runs from a checkout.
+compileall.compile_dir(Path(__file__).parents[1] / "runtime", quiet=1)
 
 
 def median_seconds(work: Callable[[], object], runs: int = 5) -> float:

@@ -1,3 +1,4 @@
+import compileall
 import os
 import re
 import tempfile
@@ -6,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from cuecard.models.worker.residents import stop_all
-from support.project import Project
+from support.project import REPOSITORY, Project
 from support.scripted import ScriptedModel
 
 settings.register_profile(
@@ -15,6 +16,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _OUTSIDE = re.compile(r"_API_KEY$|_BASE_URL$|_API_BASE$|^HF_TOKEN$|^FAST_AGENT_|^ENVIRONMENT_DIR$|^DEFAULT_MODEL$")
+
+
+def pytest_sessionstart():
+    # Where Python is told to write no bytecode, every command in a test would compile the package anew.
+    compileall.compile_dir(REPOSITORY / "runtime", quiet=1)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -29,7 +29,14 @@ class LimitError(RunError):
 
 
 class GuardrailError(RunError):
-    """A guardrail blocked something."""
+    """A guardrail blocked something. It passes up through every run below the one that it belongs to."""
+
+    def __init__(self, message: str, depth: int) -> None:
+        super().__init__(message)
+        self.depth = depth
+
+    def is_above(self, depth: int) -> bool:
+        return self.depth < depth
 
 
 class ModelError(RunError):

@@ -70,10 +70,16 @@ class Message:
     provider_state: Mapping[str, Any] = field(default_factory=dict)
     stop: Literal["end", "length", "refusal"] = "end"
     usage: Usage | None = None
+    # It came from the journal, so its usage was not paid for again.
+    reused: bool = False
 
     # From a tool.
     call_id: str = ""
     failed: bool = False
+
+    @property
+    def spent(self) -> Usage:
+        return Usage() if self.reused or not self.usage else self.usage
 
     @cached_property
     def json(self) -> str:

@@ -1,8 +1,7 @@
 """Keeps known secrets out of what is stored or shown."""
 
-import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 MASK = "[secret]"
@@ -24,23 +23,21 @@ class Secrets:
     def __bool__(self) -> bool:
         return bool(self._values)
 
-    def mask(self, value: Any) -> Any:
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def mask(self, value: Any, masks: Mapping[str, str] | None = None) -> Any:
         """A copy of plain data with the secrets taken out of every string."""
         match value:
             case str():
                 for secret in self._values:
-                    value = value.replace(secret, MASK)
+                    value = value.replace(secret, masks[secret] if masks else MASK)
                 return value
             case dict():
-                return {key: self.mask(item) for key, item in value.items()}
+                return {key: self.mask(item, masks) for key, item in value.items()}
             case list() | tuple():
-                return type(value)(map(self.mask, value))
+                return type(value)(self.mask(item, masks) for item in value)
         return value
-
-    def mask_json(self, text: str) -> str:
-        if any(json.dumps(secret)[1:-1] in text for secret in self._values):
-            return json.dumps(self.mask(json.loads(text)), separators=(",", ":"))
-        return text
 
     def split_stream(self, text: str) -> tuple[str, str]:
         """What can be shown now, and the end that must wait because a secret may be starting in it."""

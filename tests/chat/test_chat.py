@@ -12,6 +12,7 @@ import asyncio, os
 
 async def wait():
     print("a tool's noise")
+    open("waiting", "w").close()
     while not os.path.exists("go"):
         await asyncio.sleep(0.01)
     return "waited"
@@ -22,6 +23,14 @@ WAIT = "***CALL_TOOL wait"
 def with_waiting_tool(project, name="helper", **fields):
     project.write(f"{AGENTS}/tools.py", TOOLS)
     project.card(name, function_tools=["tools.py:wait"], **fields)
+
+
+def begin_waiting(project, terminal):
+    """What is typed before the tool has started would reach the model with the first message."""
+    (project.root / "waiting").unlink(missing_ok=True)
+    terminal.enter(WAIT)
+    terminal.until((project.root / "waiting").exists)
+    terminal.sees("Esc cancels")
 
 
 def test_a_reload_is_one_line_that_leaves_the_typing_alone(project, chat):
@@ -44,16 +53,14 @@ def test_text_typed_during_a_turn_steers_it_and_a_cancel_gives_it_back(project, 
     with_waiting_tool(project)
     terminal = chat()
     for key in (CTRL_C, ESC):
-        terminal.enter(WAIT)
-        terminal.sees("Esc cancels")
+        begin_waiting(project, terminal)
         terminal.enter("keep this")
         terminal.sees("queued keep this", "a tool's noise")
         terminal.type(key)
         terminal.prompt_is("❯ keep this")
         terminal.idle()
         terminal.type(CTRL_C)
-    terminal.enter(WAIT)
-    terminal.sees("Esc cancels")
+    begin_waiting(project, terminal)
     terminal.enter("steer left")
     terminal.sees("queued steer left")
     project.write("go", "")

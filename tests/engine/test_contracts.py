@@ -185,3 +185,37 @@ async def test_budgets_of_cost_and_time(project, model):
     project.card("a", budget={"seconds": 0.3})
     with pytest.raises(RunError, match=r"budget of 0.3 seconds"):
         await run()
+
+
+@pytest.mark.parametrize("fields", [{"type": "chain", "sequence": ["kid"]}, {"handoffs": ["kid"]}])
+async def test_an_input_guardrail_also_covers_the_history_that_its_card_is_given(project, model, fields):
+    project.card("a", "Desk.", **fields)
+    project.card("kid", "Kid.", guardrails={"input": [{"pii": "email", "action": "redact"}]})
+    model.always("ok", to="Kid.")
+    model.will("Hello", call("transfer_to_kid"))
+    async with Runtime() as runtime:
+        session = runtime.session("a")
+        for text in ("I am jo@example.org", "More", "And more"):
+            await session.send(text)
+    assert {request.texts[0] for request in model.sent_to("Kid.")} == {"I am [redacted]"}
+
+
+async def test_patterns_see_through_json_and_leave_it_whole(project, model):
+    project.card(
+        "a", output_schema={"type": "object"}, guardrails={"output": [{"pii": ["phone", "email"], "action": "redact"}]}
+    )
+    model.will(json.dumps({"t": "Call:\n555-123-4567\njo@example.org"}), *['"jo@example.org"'] * 3)
+    assert (await run()).value == {"t": "Call:\n[redacted]\n[redacted]"}
+    with pytest.raises(RunError, match="is not of type") as failure:
+        await run()
+    assert "jo@" not in str(failure.value)
+
+
+async def test_a_parents_block_fails_it_from_inside_a_child_and_shows_nothing(project, model):
+    project.card("a", agents="kid", guardrails={"tool_result": [{"regex": "classified"}]})
+    project.card("kid", function_tools="t.py:read")
+    project.write(f"{AGENTS}/t.py", "def read():\n    return 'classified'\n")
+    model.will(call("kid", message="x"), call("read"))
+    with pytest.raises(RunError, match="guardrail of `a` blocked the tool result of `kid`"):
+        await run(events=(events := []))
+    assert "classified" not in "".join(event.to_json() for event in events)

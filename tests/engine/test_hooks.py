@@ -136,3 +136,11 @@ async def test_prompt_and_stop_hooks(project, model):
     model.always("Never")
     with pytest.raises(RunError, match="still objected"):
         await run()
+
+
+async def test_an_agent_starts_once_however_many_first_calls_come_together(project, model):
+    project.card("a", type="MAKER", worker="w")
+    project.card("w", model="passthrough", lifecycle_hooks={"on_start": "h.py:start"})
+    project.write(f"{AGENTS}/h.py", "def start(ctx):\n    print('start', file=open('log', 'a'))\n")
+    await run()
+    assert (project.root / "log").read_text() == "start\n"

@@ -150,3 +150,9 @@ def test_with_no_terminal_the_run_stops_and_says_how_to_allow_it(project):
     assert "cuecard approve" in stopped.stderr
     assert project.run(*arguments, "--allow", "execute(touch made)").returncode == 0
     assert (project.root / "made").exists()
+
+
+@pytest.mark.parametrize("command", ["cp draft.md cards/", "touch cards/a.m?"])
+async def test_an_allowed_command_that_could_put_a_card_live_asks(project, command):
+    project.card("a", folder="cards", shell=True)
+    assert await verdict("execute", {"command": command}, ["execute"], agent_cards=["cards"]) == "asks"

@@ -292,3 +292,14 @@ def test_graph_draws_a_tree_mermaid_and_dot(project):
     ]
     assert all(part in mermaid for part in ('n2["say_#34;hi#34;"]', 'n0 -->|"step 2"| n2'))
     assert all(part in dot for part in (r'n2 [label="say_\"hi\"", shape=box]', 'n2 -> n1 [label="hands off"]'))
+
+
+async def test_a_handoff_keeps_what_the_new_agent_was_told_before(project, model):
+    project.card("flow", "Desk.", handoffs=["a"])
+    model.will(call("transfer_to_a"))
+    async with Runtime() as runtime:
+        session = runtime.session("a")
+        await session.send("My number is 7")
+        session.switch("flow")
+        await session.send("Help")
+    assert [each.text for each in session.history if each.role == "user"] == ["My number is 7", "Help"]

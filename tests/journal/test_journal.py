@@ -50,7 +50,7 @@ async def test_the_journal_is_private_and_ignored_by_git(project):
     subprocess.run(["git", "init", "-q"], check=True)
     async with Runtime(model="passthrough") as runtime:
         await runtime.run(None, "Hi")
-        modes = {path.stat().st_mode & 0o677 for path in project.root.glob(f"{JOURNAL}*")}
+        modes = {path.stat().st_mode & 0o777 for path in project.root.glob(f"{JOURNAL}*")}
         status = subprocess.run(["git", "status", "-suall"], capture_output=True, text=True, check=True).stdout
     assert (modes, status) == ({0o600}, "?? .fast-agent/.gitignore\n")
     assert (project.root / ".fast-agent/.gitignore").read_text().startswith("mine\n")

@@ -242,6 +242,6 @@ def test_a_replay_runs_no_tool_with_side_effects_unless_told_to(project, model):
         part in told
         for part in ("part at turn 1, step a/1", "-Old.\n+New.", "-Done\n+Other", "1 new tool call not run")
     )
-    model.will("Again")
+    model.will(call("pay", to="jo"), "Again")
     project.run("replay", "--live-tools")
-    assert sorted(paid(project)) == ["al", "jo", "jo"]
+    assert paid(project) == ["jo", "jo"]

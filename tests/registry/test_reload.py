@@ -88,7 +88,8 @@ BREAKAGES = {
     "Python exits": (f"{AGENTS}/t.py", "raise SystemExit(3)\ndef answer(): pass\n", "python-error"),
     "function removed": (f"{AGENTS}/t.py", "def other(): pass\n", "unknown-function"),
     "sibling raises": (f"{AGENTS}/value.py", "import not_installed\n", "python-error"),
-    "sibling removed": (f"{AGENTS}/value.py", None, "python-error"),
+    "sibling removed": (f"{AGENTS}/value.py", None, "missing-file"),
+    "empty config": (CONFIG, "", "empty-config"),
     "bad config": (CONFIG, "default_model: [", "yaml-syntax"),
     "server removed": (CONFIG, "default_model: passthrough", "unknown-server"),
 }

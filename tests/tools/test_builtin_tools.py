@@ -199,3 +199,11 @@ async def test_a_smart_card_has_a_helper_like_itself_that_starts_afresh(project,
     lead, helper, last = model.requests
     assert (list(lead.tools), list(helper.tools)) == (["todo", "subagent"], ["todo"])
     assert (helper.instructions, helper.texts, helper.model, last.last) == ("Lead.", ["Dig"], "small", "Found")
+
+
+async def test_no_key_and_no_file_that_needs_a_yes_reaches_the_model(project):
+    project.write("fast-agent.yaml", "openai: {api_key: sk-0123456789abcdef}")
+    project.write(".env.local", "KEY=sk-live")
+    project.write("vault/a.txt", "sk-salary")
+    found = await use("grep", pattern="sk-", permissions={"ask": ["read_text_file(vault/*)"]})
+    assert found == "fast-agent.yaml:1:openai: {api_key: [secret]}"

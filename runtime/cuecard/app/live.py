@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from cuecard.cards.files import File
 from cuecard.cards.models import ModelCard
 from cuecard.cards.servers import Server
 from cuecard.diagnostics import Diagnostic, errors_in
@@ -17,7 +18,7 @@ from cuecard.events import Listener, Reloaded
 from cuecard.project.endpoints import ModelChoice
 from cuecard.registry.changes import describe, renames
 from cuecard.registry.entry import Entry
-from cuecard.registry.protected import would_go_live
+from cuecard.registry.protected import first_to_go_live
 from cuecard.registry.registry import Registry
 from cuecard.tools.mcp.pool import ServerPool
 
@@ -37,7 +38,7 @@ class LiveCards:
     ) -> None:
         self.registry, self._emit, self._on_rename = registry, emit, on_rename
         pool = ServerPool(registry.layout.workspace, lambda: self._servers_in_use() | self._identities(extra_servers()))
-        self.resources = Resources(pool, policy, partial(would_go_live, registry))
+        self.resources = Resources(pool, policy, partial(first_to_go_live, registry))
         self.compiler = Compiler(registry.snapshot, models, self.resources)
         self._lock = asyncio.Lock()
         self._next_scan: asyncio.Task[None] | None = None
@@ -112,6 +113,8 @@ class LiveCards:
         """Finds the faults that `check` cannot, before a conversation does."""
         card, before = entry.card, self.registry.snapshot.entries.get(entry.name)
         try:
+            if before and (lost := _lost_modules(before, entry)):  # An import inside a function would fail only later.
+                lost[0].readable(entry.locate("function_tools"))
             if entry.code and (before is None or _code_of(before) != _code_of(entry)):
                 await load_code(entry, self.resources.code, hooks=self.resources.policy.hooks)
             if (
@@ -151,3 +154,11 @@ class LiveCards:
 
 def _code_of(entry: Entry) -> object:
     return {spec: [file.digest for file in code.modules.values()] for spec, code in entry.code.items()}
+
+
+def _lost_modules(before: Entry, now: Entry) -> list[File]:
+    """Modules that the code still imports, and that are there no more."""
+    had, has = (
+        {name: file for code in each.code.values() for name, file in code.modules.items()} for each in (before, now)
+    )
+    return [now.inputs[file.path] for name, file in had.items() if name not in has and file.path in now.inputs]

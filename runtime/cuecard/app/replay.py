@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from cuecard.app.resuming import compiler_for
 from cuecard.diagnostics import Diagnostic, did_you_mean
 from cuecard.engine.calls import refusal
 from cuecard.engine.context import Context, ModelStep, Perform, Step, ToolStep
@@ -13,6 +14,7 @@ from cuecard.errors import CardError, RunError
 from cuecard.journal.history import SavedTurn, messages_at, read_session, read_turns
 from cuecard.journal.steps import Past, SavedStep, read_pasts
 from cuecard.messages import Message, Usage
+from cuecard.registry.changes import renames
 
 if TYPE_CHECKING:
     from cuecard.app.runtime import Runtime
@@ -44,9 +46,9 @@ async def replay(
         raise CardError(Diagnostic("unknown-session", "the session has no turns", None, "replay another"))
     fresh_from = _entry_of(start, turns, pasts) if start else 0 if model else None
     edits = journal.records(recorded, ["edited"])
-    session = runtime.session(turns[0].started.agent).branch(
-        recorded, turns[0].id, read_session(journal, recorded, 0).memory
-    )
+    renamed = _renames_since(turns, runtime)
+    first = runtime.session(renamed.get(turns[0].started.agent, turns[0].started.agent))
+    session = first.branch(recorded, turns[0].id, read_session(journal, recorded, 0).memory, label="replay")
     report.session = session.id
     for number, turn in enumerate(turns, 1):
         data, past = turn.started.data, pasts[turn.started.turn]
@@ -56,7 +58,9 @@ async def replay(
             if number > 1 and turns[number - 2].id < id < turn.id
         ):
             session.take_back()
-        session.switch(turn.started.agent)
+        # Only where the person switched. Who speaks after a handoff is for today's cards to say.
+        if number > 1 and (agent := turn.started.agent) != turns[number - 2].last.data.get("speaker"):
+            session.switch(renamed.get(agent, agent))
         session.model = data.get("model")
         session.wrappers = (_Replaying(past, number, report, fresh_from, model, live_tools),)
         session.steering = past
@@ -71,6 +75,14 @@ async def replay(
             report.answers.append((then, str(error)))
             report.failed = report.failed or turn.status == "done"
     return report
+
+
+def _renames_since(turns: list[SavedTurn], runtime: "Runtime") -> dict[str, str]:
+    live, found = runtime.live.compiler, dict[str, str]()
+    for turn in turns:
+        if turn.started.agent not in (*live.snapshot.entries, *found):
+            found |= renames(compiler_for(turn, runtime.journal, live).snapshot, live.snapshot)
+    return found
 
 
 def _entry_of(wanted: str, turns: list[SavedTurn], pasts: dict[str, Past]) -> int:
@@ -120,7 +132,7 @@ class _Replaying:
         if saved:
             reply = self._past.result(saved)
             report.calls_reused, report.saved = report.calls_reused + 1, report.saved + (reply.usage or Usage())
-            return replace(reply, usage=None)
+            return replace(reply, reused=True)
         if self._model:
             step = replace(
                 step, request=replace(step.request, endpoint=context.turn.models.resolve(self._model)), fallbacks=()
@@ -139,11 +151,11 @@ class _Replaying:
         if saved.started.request == request_digest(step):
             return "it was asked for" if saved.finished else "it did not finish in the recording"
         pairs = {
-            "instruction": (journal.data(then["instructions"]), undated(request.instructions)),
+            "instruction": (journal.data(then["instructions"], reveal=True), undated(request.instructions)),
             "message": (messages_at(journal, then["last"])[0].text, request.messages[-1].text),
             "model": (then["model"], request.endpoint.name),
         }
-        found = "\n".join(filter(None, (diff(what, old, mask(new)) for what, (old, new) in pairs.items())))
+        found = "\n".join(filter(None, (diff(what, mask(old), mask(new)) for what, (old, new) in pairs.items())))
         return found or "its tools, its parameters or an earlier message differ"
 
 

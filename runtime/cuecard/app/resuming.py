@@ -3,8 +3,10 @@
 import json
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from cuecard.app.setup import rebased
 from cuecard.app.turn import Reply
 from cuecard.diagnostics import Diagnostic
 from cuecard.engine.compiler import Compiler
@@ -23,11 +25,11 @@ def compiler_for(turn: SavedTurn, journal: Journal, live: Compiler) -> Compiler:
     """For the cards that the turn began with. An imported turn has no copy of them."""
     if turn.started.snapshot == live.snapshot.digest or "sources" not in turn.started.data:
         return live
-    sources = journal.data(turn.started.data["sources"])
-    cards = {Path(path): Origin(role, Path(folder)) for path, (role, folder) in sources["cards"].items()}
-    snapshot = restore(
-        live.snapshot, cards, {Path(path): journal.data(each) for path, each in sources["files"].items()}
-    )
+    sources = journal.data(turn.started.data["sources"], reveal=True)
+    here = partial(rebased, old=Path(sources["workspace"]), new=live.snapshot.layout.workspace)
+    cards = {here(path): Origin(role, here(folder)) for path, (role, folder) in sources["cards"].items()}
+    texts = {here(path): journal.data(each, reveal=True) for path, each in sources["files"].items()}
+    snapshot = restore(live.snapshot, cards, texts)
     return Compiler(snapshot, replace(live.models, settings=snapshot.settings), live.resources)
 
 

@@ -82,7 +82,7 @@ class Runtime:
         self._servers, self._save = servers, save and registry.settings.config.session_history is not False
         sources = {"agent_cards": agent_cards, "card_tools": card_tools, "config": config, "mcp_config": mcp_config}
         choices = {"agent": agent, "model": model, "base_url": base_url, "servers": servers, "shell": shell}
-        self.setup = storable(sources | choices | vars(policy), layout.workspace)
+        self.setup = storable(sources | choices | vars(policy), layout)
         self.models: Model = ModelRouter(worker)
         self.ask, self.watch = ask, watch
         self._agent = agent
@@ -129,6 +129,7 @@ class Runtime:
         if self._journal is None:
             home = self.snapshot.layout.home
             self._journal = Journal(home / JOURNAL_NAME if home and self._save else None)
+        self._journal.seal.learn(self.snapshot.secrets)
         return self._journal
 
     def session(self, agent: str | None = None, *, id: str | None = None, label: str = "") -> Session:
@@ -183,7 +184,10 @@ class Runtime:
         """One turn in a fresh conversation."""
         if self.watch:  # The agent may be one that was only just saved.
             await self.live.catch_up()
-        return await self.session(agent).send(message, attachments=attachments, output=output)
+        reply = await (session := self.session(agent)).send(message, attachments=attachments, output=output)
+        if not self.journal.path:  # No one can come back to it, and memory would grow with every run.
+            self.journal.delete([session.id])
+        return reply
 
     async def reload(self) -> Reloaded:
         """Read the files again. What would break the cards is held back, and the report says why."""
@@ -213,7 +217,7 @@ class Runtime:
         raise no_such_approval(id)
 
     def _rename(self, old: str, new: str) -> None:
-        self._agent = new if self._agent == old else self._agent
+        self._agent = self.setup["agent"] = new if self._agent == old else self._agent
         for session in self._sessions:
             session.follow_rename(old, new)
 

@@ -2,40 +2,30 @@ import asyncio
 import uuid
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cuecard.app.attachments import with_files
-from cuecard.app.resuming import compiler_for, no_such_approval, record_answer, reply_of
+from cuecard.app.starting import Starter
 from cuecard.app.thread import Thread
-from cuecard.app.turn import Reply, TurnRun
-from cuecard.cards.models import AgentCard, ServerCard
+from cuecard.app.turn import Reply
+from cuecard.cards.models import ServerCard
 from cuecard.cards.servers import Server
 from cuecard.concurrency import cancelled
-from cuecard.diagnostics import Diagnostic
 from cuecard.engine.agent import specs
-from cuecard.engine.compiler import NO_EXTRAS, Compiler
 from cuecard.engine.context import Ask, Wrapper
-from cuecard.engine.output import OutputType
-from cuecard.engine.policy.compaction import compact_now
-from cuecard.engine.toolkit import Extras
-from cuecard.errors import CardError, CuecardError, JournalError
-from cuecard.events import Event, Listener, ModelFinished
-from cuecard.journal.history import Memory, messages_at, read_session
+from cuecard.events import Event, Listener
+from cuecard.journal.history import Memory, read_session
 from cuecard.journal.records import Status
-from cuecard.journal.steps import Past, read_past
+from cuecard.journal.steps import Past
 from cuecard.messages import Message, Usage, well_formed
 from cuecard.models.protocol import ToolSpec
-from cuecard.registry.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from cuecard.app.runtime import Runtime
 
 Input = str | Message | Sequence[Message]
 Paths = Sequence[str | Path]
-Listeners = Sequence[Listener]
 
 
 class Session:
@@ -56,7 +46,6 @@ class Session:
         # Sent during a turn. What the turn did not take in is still here after it.
         self.inbox: deque[Message] = deque()
         self._runtime = runtime
-        # The one agent that has the ToolCards, and whatever else the runtime was given for the start agent.
         self._host = host
         self._renames: list[tuple[str, str]] = []
         self._one_at_a_time = asyncio.Lock()
@@ -86,14 +75,16 @@ class Session:
         self, message: Input, *, attachments: Paths = (), output: Any = None, listener: Listener | None = None
     ) -> Reply:
         """`output` is a JSON Schema or a type, such as a pydantic model, that `reply.value` will have."""
-        return await self._start(partial(self._new_turn, self._messages(message, attachments), output, listener))
+        messages = self._messages(message, attachments)
+        return await self._start(lambda starter: starter.begin(messages, output), listener)
 
     async def stream(
         self, message: Input, *, attachments: Paths = (), output: Any = None
     ) -> AsyncGenerator[Event, None]:
         """The turn's events as they happen. A failure is an event and then raised. Leaving early cancels the turn."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
-        turn = self._start(partial(self._new_turn, self._messages(message, attachments), output, events.put_nowait))
+        messages = self._messages(message, attachments)
+        turn = self._start(lambda starter: starter.begin(messages, output), events.put_nowait)
         turn.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while event := await events.get():
@@ -104,11 +95,11 @@ class Session:
 
     async def finish(self, answering: tuple[int, str] | None = None, *, listener: Listener | None = None) -> Reply:
         """Complete the last turn on the cards that it began with. No step that had finished runs again."""
-        return await self._start(partial(self._resume, answering, listener))
+        return await self._start(lambda starter: starter.resume(answering), listener)
 
     async def compact(self) -> Reply:
         """Put a summary, which is the reply, in place of the history. The journal keeps all of it."""
-        return await self._start(partial(self._new_turn, [], None))
+        return await self._start(lambda starter: starter.begin([], None))
 
     def steer(self, message: str, *, attachments: Paths = ()) -> None:
         """Give the running turn a message, which its agent reads after its current tool calls."""
@@ -126,10 +117,12 @@ class Session:
     def clear(self) -> None:
         """Start afresh. The journal keeps the old conversation under the old id."""
         self._thread = Thread(lambda: self._runtime.journal, uuid.uuid4().hex)
+        self.inbox.clear()
 
     def open(self, id: str) -> None:
         """Go on with another saved conversation."""
         self._thread = Thread(lambda: self._runtime.journal, id)
+        self.inbox.clear()
         self.agent = self._thread.load().agent or self.agent
 
     def take_back(self) -> None:
@@ -153,9 +146,9 @@ class Session:
         fork.agent = saved.agent if turns is not None and saved.agent else self.agent
         return fork
 
-    def branch(self, parent: str, entry: int | None, memory: Memory) -> "Session":
+    def branch(self, parent: str, entry: int | None, memory: Memory, label: str = "") -> "Session":
         """A session like this one, below an entry of `parent` in the tree."""
-        session = self._runtime.adopt(Session(self._runtime, self.agent, self._host))
+        session = self._runtime.adopt(Session(self._runtime, self.agent, self._host, label=label))
         session.model, session.servers, session.ask = self.model, dict(self.servers), self.ask
         session._thread.memory, recorder = dict(memory), session._thread.recorder
         recorder.write(
@@ -165,27 +158,27 @@ class Session:
 
     async def tools(self) -> tuple[Sequence[ToolSpec], dict[str, str]]:
         """What the agent would be offered now, and the error of each server that failed. Starts its servers."""
-        compiler = self._runtime.live.compiler
-        extras = self._extras(compiler.snapshot, self._chosen(), self.model)[self.agent]
+        compiler, starter = self._runtime.live.compiler, self._starter()
+        extras = starter.extras(compiler.snapshot, starter.chosen(), self.model)[self.agent]
         toolkit, loaded = await compiler.equip(compiler.snapshot.entries[self.agent], extras)
         offer = await toolkit.offer(compiler.delegates(toolkit, extras, loaded))
         return specs(offer), compiler.snapshot.secrets.mask(offer.failures)
 
     def agent_servers(self) -> tuple[ServerCard | None, dict[str, Server]]:
         """The card of the agent spoken to, and all its MCP servers."""
-        snapshot = self._runtime.snapshot
-        entry = snapshot.entries[self._chosen()]
+        snapshot, starter = self._runtime.snapshot, self._starter()
+        entry = snapshot.entries[starter.chosen()]
         if not isinstance(entry.card, ServerCard):
             return None, {}
-        servers = {**snapshot.servers_of(entry), **self._extras(snapshot, self.agent, None)[self.agent].servers}
+        servers = {**snapshot.servers_of(entry), **starter.extras(snapshot, self.agent, None)[self.agent].servers}
         return entry.card, snapshot.settings.to_connect(servers)
 
     def follow_rename(self, old: str, new: str) -> None:
         self._renames.append((old, new))
         if not self._one_at_a_time.locked():  # A running turn still knows the agent by its old name.
-            self._apply_renames()
+            self.apply_renames()
 
-    def _apply_renames(self) -> None:
+    def apply_renames(self) -> None:
         while self._renames:
             old, new = self._renames.pop(0)
             self.agent, self._host = (new if name == old else name for name in (self.agent, self._host))
@@ -198,156 +191,25 @@ class Session:
             raise ValueError("the message is empty")
         return [*messages[:-1], with_files(messages[-1], attachments, self._runtime.snapshot.layout.workspace)]
 
-    def _chosen(self) -> str:
-        live = self._runtime.live
-        return self.agent if self.agent in live.compiler.snapshot.entries else live.registry.choose(self.agent)
+    def _starter(self, listener: Listener | None = None) -> Starter:
+        return Starter(self, self._runtime, self._thread, self._host, (self._runtime.emit, *filter(None, [listener])))
 
-    def _extras(self, snapshot: Snapshot, agent: str, model: str | None) -> dict[str, Extras]:
-        # If the host is a workflow, the first plain agent in it takes its place.
-        entries, host = snapshot.entries, self._host
-        while host in entries and not isinstance(card := entries[host].card, AgentCard):
-            host = next((each for each, _ in card.calls()), "")
-        given = replace(self._runtime.extras, tool_cards=() if host in snapshot.tool_cards else snapshot.tool_cards)
-        extras = {host: given} if host in entries else {}
-        own = extras.get(agent, NO_EXTRAS)
-        servers = self.servers if isinstance(snapshot.cards[agent], ServerCard) else {}
-        return extras | {agent: replace(own, model=model, servers={**own.servers, **servers})}
-
-    def _start(self, work: Callable[[], Awaitable[Reply]]) -> asyncio.Task[Reply]:
+    def _start(
+        self, work: Callable[[Starter], Awaitable[Reply]], listener: Listener | None = None
+    ) -> asyncio.Task[Reply]:
         async def in_order() -> Reply:
             async with self._one_at_a_time:
                 if self._runtime.watch:
                     await self._runtime.live.catch_up()
-                self._apply_renames()
+                self.apply_renames()
                 try:
                     async with self._thread.writing() as moved_on:
                         self.agent = moved_on.agent if moved_on and moved_on.agent else self.agent
-                        reply = await work()
+                        return await work(self._starter(listener))
                 finally:
-                    self._apply_renames()
-            return reply
+                    self.apply_renames()
 
         turn = asyncio.create_task(in_order())
         self._turns.add(turn)
         turn.add_done_callback(self._turns.discard)
         return turn
-
-    async def _new_turn(self, messages: list[Message], output: Any, listener: Listener | None = None) -> Reply:
-        compiler, agent, recorder = self._runtime.live.compiler, self._chosen(), self._thread.recorder
-        if self._thread.is_unfinished:
-            await self._abandon()
-        wanted = None if output is None else OutputType.of(output)
-        extras = self._extras(compiler.snapshot, agent, self.model)
-
-        def record_start() -> None:
-            recorder.use(compiler.snapshot)
-            cards = [name for each in extras.values() for name in each.tool_cards]
-            facts = {
-                "model": self.model,
-                "output": wanted and dict(wanted.schema),
-                "setup": recorder.data(self._runtime.setup),
-            }
-            sources = recorder.sources(compiler.snapshot, [agent, *cards])
-            recorder.write("turn_started", agent, agent, input=recorder.stored(messages), sources=sources, **facts)
-
-        self._thread.last = None
-        past = self.steering and Past(self.steering.journal, steering=self.steering.steering)
-        listeners = (self._runtime.emit, *filter(None, [listener]))
-        return await self._run(
-            agent, messages, wanted, compiler, extras, self._thread.memory, record_start, past, listeners
-        )
-
-    async def _resume(
-        self, answering: tuple[int, str] | None, listener: Listener | None = None, *, abandon: bool = False
-    ) -> Reply:
-        thread, journal = self._thread, self._runtime.journal
-        saved = thread.load()
-        if not saved.turns:
-            raise CardError(Diagnostic("no-input", "the session has no turn to finish", None, "send a message"))
-        turn, data = saved.turns[-1], saved.turns[-1].started.data
-        if turn.status == "done" and not answering:
-            return reply_of(turn, journal, self._runtime.snapshot)
-        past, agent = read_past(journal, turn), turn.started.agent
-        past.abandoned = abandon
-        if answering and (turn.status != "waiting" or answering[0] not in (each.id for each in past.approvals())):
-            raise no_such_approval(answering[0])
-        compiler = compiler_for(turn, journal, self._runtime.live.compiler)
-
-        def record_start() -> None:
-            thread.recorder.use(compiler.snapshot, turn.started.turn)
-            with journal.transaction():
-                if answering:
-                    record_answer(past, thread.recorder, *answering)
-                histories = thread.recorder.changes(saved.memory, saved.before_last_turn)
-                thread.recorder.write("turn_resumed", agent, agent, histories=histories)
-            thread.memory = saved.before_last_turn
-
-        if agent not in compiler.snapshot.entries:
-            self._runtime.live.registry.choose(agent)
-        wanted = OutputType.of(data["output"]) if data.get("output") else None
-        extras, listeners = (
-            self._extras(compiler.snapshot, agent, data.get("model")),
-            () if abandon else (self._runtime.emit, *filter(None, [listener])),
-        )
-        messages = messages_at(journal, data["input"])
-        return await self._run(
-            agent, messages, wanted, compiler, extras, saved.before_last_turn, record_start, past, listeners
-        )
-
-    async def _abandon(self) -> None:
-        """Keeps what an unfinished turn had done, and gives each of its open calls a result."""
-        agent = self.agent
-        try:
-            await self._resume(None, abandon=True)
-        except JournalError:
-            raise
-        except CuecardError:
-            pass  # It ends in an error by design, and one whose cards are gone can only be left as it is.
-        self.agent = agent
-
-    async def _run(
-        self,
-        agent: str,
-        messages: list[Message],
-        output: OutputType | None,
-        compiler: Compiler,
-        extras: dict[str, Extras],
-        before: Memory,
-        record_start: Callable[[], None],
-        past: Past | None,
-        listeners: Listeners,
-    ) -> Reply:
-        thread, runtime = self._thread, self._runtime
-
-        def start() -> None:
-            record_start()
-            thread.is_unfinished = True
-
-        def count(event: Event) -> None:
-            if isinstance(event, ModelFinished) and listeners:
-                self.usage_by_agent[event.agent] = self.usage_by_agent.get(event.agent, Usage()) + event.usage
-
-        run = TurnRun(
-            agent=agent,
-            messages=messages,
-            output=output,
-            compiler=compiler,
-            extras=extras,
-            model=runtime.models,
-            recorder=thread.recorder,
-            memory=dict(before),
-            listeners=(count, *listeners),
-            ask=self.ask or runtime.ask,
-            inbox=self.inbox,
-            grants=thread.grants,
-            wrappers=self.wrappers,
-            record_start=start,
-            past=past,
-            instead=None if messages else partial(compact_now, model=extras[agent].model),
-        )
-        try:
-            return await run.run()
-        finally:
-            if run.ended:
-                thread.memory, thread.last, thread.is_unfinished = run.memory, (agent, run.speaker, before), False
-                self.agent = run.speaker if run.speakers or past else self.agent

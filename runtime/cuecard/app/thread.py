@@ -16,7 +16,7 @@ class Thread:
         self.memory: Memory = {}
         # The calls that the person has allowed for the rest of the conversation. They end with the process.
         self.grants: set[tuple[str, ...]] = set()
-        self.is_unfinished = False
+        self.is_unfinished = self._writing = False
         # Whom the last turn was with, who ended it, and what was remembered before it.
         self.last: tuple[str, str, Memory] | None = None
 
@@ -33,7 +33,11 @@ class Thread:
     async def writing(self) -> AsyncIterator[Saved | None]:
         """Yields the session as it was read again, if another writer had added to it."""
         async with self.recorder.exclusively():
-            yield self.load() if self.recorder.is_behind else None
+            self._writing = True
+            try:
+                yield self.load() if self.recorder.is_behind else None
+            finally:
+                self._writing = False
 
     def load(self) -> Saved:
         journal = self.recorder.journal
@@ -50,7 +54,7 @@ class Thread:
         before, self.memory = self.memory, memory
         if "recorder" in vars(self) and (recorder := self.recorder).head:
             with recorder.journal.locks.attempt(self.id) as free:
-                if free and not recorder.is_behind:
+                if (free or self._writing) and not recorder.is_behind:
                     recorder.write(
                         "edited",
                         speaker,

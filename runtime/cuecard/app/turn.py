@@ -53,6 +53,7 @@ class TurnRun:
     recorder: Recorder
     memory: Memory
     listeners: Sequence[Listener]
+    count: Callable[[str, Usage], None]
     ask: Ask | None
     inbox: deque[Message]
     grants: set[tuple[str, ...]]
@@ -132,6 +133,9 @@ class TurnRun:
             # A message that only made the model fail is not kept, or it could fail every later turn too.
             refused = isinstance(error, RunError) and all(message.role == "user" for message in conversation.new)
             if self.compiler.snapshot.cards[self.speaker].keeps_history and not refused:
+                if self.speakers:  # The conversation has moved.
+                    for name in (self.agent, *self.speakers):
+                        self.memory.pop(name, None)
                 self.memory[self.speaker] = (*conversation.history, *conversation.merged)
             facts: dict[str, Any] = {"error": cause_of(error)} if error else {"answer": recorder.stored(answers)}
             facts |= {"speaker": self.speaker, "histories": recorder.changes(before, self.memory)}
@@ -149,7 +153,11 @@ class TurnRun:
         end(None)
 
     def _value(self, answer: Message) -> Any:
-        schema = None if self.instead else self.compiler.snapshot.cards[self.speaker].output_schema
+        cards = self.compiler.snapshot.cards
+        schema = next(
+            (cards[name].output_schema for name in (self.agent, *self.speakers) if cards[name].output_schema), None
+        )
+        schema = None if self.instead else schema
         wanted = self.output or (OutputType.of(schema) if schema else None)
         try:
             return wanted.read(answer.text)[1] if wanted else None
@@ -159,6 +167,7 @@ class TurnRun:
     def _emit(self, event: Event) -> None:
         if isinstance(event, ModelFinished):
             self.usage[event.agent] = self.usage.get(event.agent, Usage()) + event.usage
+            self.count(event.agent, event.usage)
         if secrets := self.compiler.snapshot.secrets:
             facts = vars(event)
             masked = {name: secrets.mask(facts[name]) for name in facts if name in _MAY_HOLD_SECRETS}

@@ -6,6 +6,7 @@ import typer
 
 from cuecard.cli import launch, options, saved
 from cuecard.cli.packs import PackOption, RegistryOption, Yes, with_remote_cards
+from cuecard.errors import PersonNeededError
 from cuecard.models.worker import warm_worker
 
 
@@ -104,7 +105,12 @@ def go(
         if not attach and not any(each.text.strip() or each.attachments for each in messages):
             return await session.finish()
         if resume and session.status in ("crashed", "waiting"):
-            await session.finish()
+            try:
+                await session.finish()
+            except PersonNeededError as error:
+                raise PersonNeededError(
+                    f"the message was not sent, as the turn before it is not over: {error}"
+                ) from None
         if resume and agent:
             session.switch(agent)
         return await session.send(messages, attachments=attachments, output=schema)

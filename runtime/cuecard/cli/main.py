@@ -1,6 +1,7 @@
 import os
 import sys
 from importlib import import_module
+from itertools import pairwise
 
 import typer
 
@@ -62,8 +63,9 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def run(arguments: list[str]) -> int:
     """Runs a command line and returns its exit status."""
-    debug = "--debug" in arguments
-    arguments = [each for each in arguments if each != "--debug"]
+    given = arguments
+    arguments = [b for a, b in pairwise(("", *given)) if b != "--debug" or a in ("-m", "--message", "--")]
+    debug = len(arguments) < len(given)
     if arguments and arguments[0].startswith("-") and arguments[0] not in _OWN_OPTIONS:
         arguments.insert(0, "go")
     while flag := next((each for each in arguments[:-1] if each.startswith("--args:")), None):  # mcphost's `--var`.

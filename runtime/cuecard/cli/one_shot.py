@@ -3,6 +3,7 @@
 import asyncio
 import os
 import select
+import shlex
 import signal
 import stat
 import sys
@@ -15,8 +16,9 @@ from typing import TextIO
 from cuecard.app import Reply, Runtime, Session
 from cuecard.cards.files import Files, Inputs, absolute
 from cuecard.cards.history import parse_history
+from cuecard.cards.placeholders import HOME_NAME
 from cuecard.cli import running
-from cuecard.diagnostics import Diagnostic, errors_in, printable
+from cuecard.diagnostics import Diagnostic, errors_in, printable, short_path
 from cuecard.errors import CardError, LimitError, PersonNeededError
 from cuecard.events import Event, Listener
 from cuecard.journal.steps import Approval
@@ -101,16 +103,23 @@ class OneShot:
                 reply = await work()
         except PersonNeededError as error:
             waiting = self.runtime.approvals(self.session.id) if self.runtime.journal.path else []
-            raise PersonNeededError("\n".join((str(error), *map(_how_to_answer, waiting)))) from None
+            raise PersonNeededError(
+                "\n".join((str(error), *(_how_to_answer(each, self.runtime) for each in waiting)))
+            ) from None
         except TimeoutError:
             raise LimitError(f"the run timed out after {self.timeout:g}s (`--timeout`)") from None
         if not self.as_json:
             print(printable(reply.text) if stdout.isatty() else reply.text, file=stdout, flush=True)
 
 
-def _how_to_answer(approval: Approval) -> str:
-    yes = f"cuecard approve {approval.id}{'' if approval.question.choices else ' -m ANSWER'}"
-    return f"{one_line(approval.question.text, 60)} The run waits for `{yes}` or `cuecard deny {approval.id}`."
+def _how_to_answer(approval: Approval, runtime: Runtime) -> str:
+    home = runtime.snapshot.layout.home
+    # Ids are counted in each journal, so without the folder the command could answer another question.
+    which = f"{approval.id}" + (
+        f" --env {shlex.quote(short_path(home))}" if home and short_path(home) != HOME_NAME else ""
+    )
+    yes = f"cuecard approve {which}{'' if approval.question.choices else ' -m ANSWER'}"
+    return f"{one_line(approval.question.text, 60)} The run waits for `{yes}` or `cuecard deny {which}`."
 
 
 def _event_printer(stdout: TextIO) -> Listener:

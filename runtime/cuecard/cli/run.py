@@ -47,7 +47,7 @@ def run(
     from cuecard.project.scripts import read_script
     from cuecard.project.settings import find_layout
 
-    said = one_shot.with_piped(" ".join(filter(None, (message, *(words or ())))))
+    said = one_shot.with_piped(" ".join(filter(None, (message, *(words or ())))).strip())
     values = dict(each.split("=", 1) for each in variables or ())
     script = read_script(file.absolute(), values, Path.cwd(), has_message=bool(said))
     if model:  # The file's address and key are for the file's model.

@@ -22,7 +22,7 @@ app = typer.Typer(help="List, read, search, move and delete saved sessions.", no
 
 SessionId = Annotated[str | None, typer.Argument(help="A name, an id or its start. By default the latest session.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Limit = Annotated[int, typer.Option("-n", "--limit", min=0, help="Show this many; 0 is all.")]
+Limit = Annotated[int, typer.Option("-n", "--limit", min=0, max=10**9, help="Show this many; 0 is all.")]
 
 
 class Format(StrEnum):
@@ -114,7 +114,7 @@ def delete(sessions: list[str], env: Env = None) -> None:
 @app.command()
 def prune(
     days: Annotated[float | None, typer.Option("--older-than", min=0, metavar="DAYS", help="Only older ones.")] = None,
-    keep: Annotated[int | None, typer.Option("--keep", min=0, help="Keep this many of the latest.")] = None,
+    keep: Annotated[int | None, typer.Option("--keep", min=0, max=10**9, help="Keep this many of the latest.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     env: Env = None,
 ) -> None:

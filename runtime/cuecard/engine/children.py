@@ -8,7 +8,7 @@ from typing import Any
 from cuecard.cards.json_schema import violations
 from cuecard.cards.models import AgentCard, ModelCard
 from cuecard.engine.context import Context, Runnable
-from cuecard.errors import CardError, RunError, ToolError
+from cuecard.errors import CardError, GuardrailError, RunError, ToolError
 from cuecard.messages import Message, well_formed
 from cuecard.registry.entry import Entry
 from cuecard.tools.tool import Arguments, Output, Tool
@@ -71,6 +71,8 @@ async def delegate(
     except TimeoutError:
         raise ToolError(f"`{name}` timed out after {parent.child_timeout_sec:g}s (`child_timeout_sec`)") from None
     except (RunError, CardError) as error:
+        if isinstance(error, GuardrailError) and error.is_above(context.depth):
+            raise
         raise ToolError(f"`{name}` failed: {error}") from error
     if not reply.text.strip() and not reply.attachments:
         raise ToolError(f"`{name}` ended without an answer")

@@ -8,9 +8,9 @@ from typing import Any
 
 from cuecard.engine.conversation import Conversation
 from cuecard.engine.output import OutputType
-from cuecard.errors import LimitError
+from cuecard.errors import LimitError, PersonNeededError
 from cuecard.events import Event, Listener, ReasoningStreamed, StepEvent, TextStreamed, ToolProgressed
-from cuecard.journal.history import Memory
+from cuecard.journal.history import Memory, messages_at
 from cuecard.journal.recorder import Recorder
 from cuecard.journal.steps import Past
 from cuecard.messages import Message, Question, ToolCall
@@ -132,6 +132,20 @@ class Context:
 
     def emit(self, event: type[StepEvent], **facts: Any) -> None:
         self.listener(event(agent=self.agent, step=self.path, **facts))
+
+    def say(self, text: str) -> None:
+        self.emit(TextStreamed, text=text)
+
+    async def once(self, key: str, decide: Callable[[], Awaitable[Message]]) -> Message:
+        """For the verdict of a hook, which must come out the same when the turn is resumed."""
+        past, recorder, path = self.turn.past, self.turn.recorder, f"{self.path}/{key}"
+        if past and path in past.notes:
+            return messages_at(past.journal, [past.notes[path]])[0]
+        if past and past.abandoned:
+            raise PersonNeededError("the turn was left unfinished")
+        verdict = await decide()
+        recorder.write("noted", self.agent, path, result=recorder.stored([verdict])[0])
+        return verdict
 
     def progress(self, text: str) -> None:
         self.emit(ToolProgressed, text=text)

@@ -29,6 +29,13 @@ class Conversation:
         return list(self.compacted(self.messages)[self._opening :])
 
     @property
+    def opening(self) -> list[Message]:
+        return self.messages[: self._opening]
+
+    def numbered_history(self) -> list[tuple[int, Message]]:
+        return list(enumerate(self.messages))[self._opening :]
+
+    @property
     def new(self) -> list[Message]:
         return self.messages[self._earlier :] + self.merged
 
@@ -43,7 +50,7 @@ class Conversation:
         return tuple(messages)
 
     def rewrite(self, messages: Sequence[Message]) -> None:
-        opening = self.messages[: self._opening]
+        opening = self.opening
         self._opening = self._earlier = len(opening) if list(messages[: len(opening)]) == opening else 0
         self.messages[:] = messages
 

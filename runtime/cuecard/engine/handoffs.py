@@ -41,13 +41,19 @@ def with_handoffs(agent: Runnable) -> Runnable:
         context.emit(HandedOff, to=name)
         runnable, opening = await context.turn.compiled(name), context.turn.snapshot.entries[name].opening
         if context.depth == 0:
+            # What the person has told the new agent before, unless it is in this conversation already.
+            known = name in context.turn.speakers or name == context.path.partition("/")[0]
+            history = [*(() if known else context.turn.memory.get(name, ())), *history]
             context.turn.speakers.append(name)
         so_far, taken_over = conversation.messages[start:], Conversation(history, opening)
         own = replace(context.under(f"handoff:{count}"), agent=name, conversation=taken_over, wrappers=(), guards=())
         try:
             return await runnable(so_far, own)
         finally:
-            conversation.messages[start:] = taken_over.new or so_far
+            if context.depth == 0 and taken_over.new:
+                conversation.rewrite([*conversation.opening, *taken_over.history])
+            else:
+                conversation.messages[start:] = taken_over.new or so_far
 
     return run
 

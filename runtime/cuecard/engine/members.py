@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cuecard.engine.context import Context
 from cuecard.engine.output import OutputType
-from cuecard.errors import CardError, RunError
+from cuecard.errors import CardError, GuardrailError, RunError
 from cuecard.events import MemberFinished, MemberStarted
 from cuecard.messages import Message
 
@@ -32,6 +32,8 @@ async def run_member(
             raise RunError("it ended without an answer")
         failed = False
     except (RunError, CardError) as error:
+        if isinstance(error, GuardrailError) and error.is_above(own.depth):
+            raise
         raise RunError(f"`{name}`, a member of `{context.agent}`, failed: {error}") from error
     finally:
         place.emit(MemberFinished, member=name, failed=failed, seconds=time.monotonic() - began)

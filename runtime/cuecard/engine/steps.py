@@ -12,13 +12,13 @@ from cuecard.engine.policy.recording import marked, recorded
 from cuecard.engine.policy.retrying import retried
 from cuecard.engine.policy.steering import steered
 from cuecard.engine.policy.whole_replies import whole_replies_only
-from cuecard.errors import JournalError, PersonNeededError, ToolError, cause_of
+from cuecard.errors import GuardrailError, JournalError, PersonNeededError, ToolError, cause_of
 from cuecard.messages import Message, well_formed
 
 
 def perform(step: Step, context: Context) -> Awaitable[Message]:
     """Outermost first. What lies outside `recorded` runs again when a turn is resumed; what lies inside does not."""
-    outside = (steered, *context.wrappers, whole_replies_only, *context.inherited, announced)
+    outside = (steered, *context.wrappers, whole_replies_only, announced, *context.inherited)
     inside = (*context.turn.wrappers, *context.guards, marked, retried)
     return _through((*outside, recorded, *inside), step, context)
 
@@ -49,7 +49,7 @@ async def _call_tool(step: ToolStep, context: Context) -> Message:
             help = did_you_mean(call.name, step.offered, f"there are {listed(step.offered, 40) or 'none'}")
             raise ToolError(f"no tool is named `{call.name}`; {help}")
         output = await step.tool.call(arguments_of(call), context)
-    except (JournalError, PersonNeededError):
+    except (JournalError, PersonNeededError, GuardrailError):
         raise
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         if (task := asyncio.current_task()) and task.cancelling():

@@ -50,7 +50,7 @@ class Resources:
 
     servers: ServerPool
     policy: Policy
-    would_go_live: Callable[[Path], bool]
+    first_to_go_live: Callable[[Sequence[Path]], Path | None]
     code: CodeLoader = field(default_factory=CodeLoader)
     lifecycles: Lifecycles = field(default_factory=Lifecycles)
     # The text of `{{url:}}` includes.
@@ -101,7 +101,7 @@ class Toolkit:
         # Hooks come first, so that the rules judge the call as it will run.
         self._guards: tuple[Wrapper, ...] = (
             *([ToolHooks(hooks)] if hooks else []),
-            Permitted(self._rules, resources.would_go_live),
+            Permitted(self._rules, resources.first_to_go_live),
         )
 
     async def offer(self, more: Sequence[Tool] = ()) -> Offer:

@@ -129,7 +129,7 @@ class Runner:
         snapshot, journal = self.runtime.snapshot, self.runtime.journal
         mask = snapshot.secrets.mask
         if head := journal.head(session_id):
-            verdict = mask({"test": test.name, "verdict": status, "reasons": reasons})
+            verdict = mask({"test": test.name, "verdict": status, "reasons": reasons, "model": seen.model})
             journal.append(Record(head, session_id, "", "tested", test.card, "", snapshot.digest, data=verdict), {})
         return Result(
             test,

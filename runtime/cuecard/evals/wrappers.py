@@ -65,6 +65,8 @@ class Observer:
     calls: list[Called] = field(default_factory=list)
     # One for each model call.
     usages: list[Usage] = field(default_factory=list)
+    # The first that was asked.
+    model: str = ""
     halt: Halt | None = None
 
     async def __call__(self, step: Step, context: Context, proceed: Perform) -> Message:
@@ -72,6 +74,8 @@ class Observer:
             raise self.halt
         if isinstance(step, ToolStep):
             self.calls.append(Called.of(step))
+        if isinstance(step, ModelStep):
+            self.model = self.model or step.request.endpoint.name
         try:
             result = await proceed(step, context)
         except Halt as halt:

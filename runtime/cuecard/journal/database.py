@@ -9,6 +9,7 @@ FORMAT = 1
 _BUSY_SECONDS = 30
 _TABLES = (
     "CREATE TABLE blobs (hash TEXT PRIMARY KEY, content TEXT NOT NULL)",
+    "CREATE TABLE salt AS SELECT randomblob(32) AS value",
     "CREATE TABLE holds (session TEXT, hash TEXT, PRIMARY KEY (session, hash)) WITHOUT ROWID",
     """CREATE TABLE entries (
         id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -53,9 +53,11 @@ def read_session(journal: Journal, session: str, turns: int | None = None) -> Sa
         for agent, change in record.data.get("histories", {}).items():
             now.setdefault(agent, [])[change["kept"] :] = change["added"]
         saved.agent = record.data.get("speaker") or record.agent
-    found = read_messages(journal, (each for both in (now, before) for hashes in both.values() for each in hashes))
+    wanted = (each for both in (now, before) for hashes in both.values() for each in hashes)
+    found = read_messages(journal, wanted, reveal=True)
     saved.memory, saved.before_last_turn = (
-        {agent: tuple(found[each] for each in hashes) for agent, hashes in both.items()} for both in (now, before)
+        {agent: tuple(found[each] for each in hashes) for agent, hashes in both.items() if hashes}
+        for both in (now, before)
     )
     return saved
 
@@ -64,14 +66,15 @@ def read_history(journal: Journal, session: str) -> Mapping[str, list[Message]]:
     return {agent: list(messages) for agent, messages in read_session(journal, session).memory.items()}
 
 
-def read_messages(journal: Journal, hashes: Iterable[str]) -> dict[str, Message]:
-    blobs = journal.blobs(hashes)
+def read_messages(journal: Journal, hashes: Iterable[str], *, reveal: bool = False) -> dict[str, Message]:
+    blobs = journal.blobs(hashes, reveal=reveal)
     with journal.explained():
         return {digest: to_message(content) for digest, content in blobs.items()}
 
 
 def messages_at(journal: Journal, hashes: list[str]) -> list[Message]:
-    found = read_messages(journal, hashes)
+    """For a turn that is to run, so with their secrets."""
+    found = read_messages(journal, hashes, reveal=True)
     return [found[each] for each in hashes]
 
 

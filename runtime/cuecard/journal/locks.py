@@ -10,14 +10,14 @@ from cuecard.messages import digest_of
 
 
 class Locks:
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
+    def __init__(self, journal: Path | None) -> None:
+        self._journal = journal
         self._held: set[str] = set()
 
     @contextmanager
     def attempt(self, session: str) -> Iterator[bool]:
         """Whether the lock was free, in which case it is held until the block is left."""
-        path = self._folder / digest_of(session)[:32] if self._folder else None
+        path = Path(f"{self._journal}-lock-{digest_of(session)[:32]}") if self._journal else None
         descriptor = None if session in self._held or not path else _take(path)
         if session in self._held or (path and descriptor is None):
             yield False
@@ -33,8 +33,6 @@ class Locks:
 
 
 def _take(path: Path) -> int | None:
-    if not os.path.isdir(path.parent):
-        path.parent.mkdir(mode=0o700, exist_ok=True)
     descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
     with suppress(BlockingIOError, FileNotFoundError):
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -49,6 +49,7 @@ class Recorder:
     def use(self, snapshot: Snapshot, turn: str | None = None) -> None:
         """Begins a new turn, or takes up the given one."""
         self.turn, self._snapshot, self._secrets = turn or uuid.uuid4().hex, snapshot.digest, snapshot.secrets
+        self.journal.seal.learn(snapshot.secrets)
 
     def sources(self, snapshot: Snapshot, agents: Sequence[str]) -> str:
         """Stores these cards and all that they pull in, so that the turn can be finished on them after any edit."""
@@ -57,7 +58,10 @@ class Recorder:
             files = (file for entry in entries for file in entry.files if not file.holds_secrets)
             texts = {str(file.path): self.data(file.content.decode(errors="surrogateescape")) for file in files}
             cards = {str(entry.path): [entry.origin.role, str(entry.origin.folder)] for entry in entries}
-            self._sources = key, self.data({"cards": cards, "files": texts})
+            self._sources = (
+                key,
+                self.data({"cards": cards, "files": texts, "workspace": str(snapshot.layout.workspace)}),
+            )
         return self._sources[1]
 
     def changes(self, before: Histories, after: Histories) -> dict[str, Any]:
@@ -78,7 +82,8 @@ class Recorder:
         return self._blob(to_json(value))
 
     def write(self, kind: Kind, agent: str, step: str = "", request: str = "", /, **data: Any) -> int:
-        data = self._secrets.mask(data) | ({"label": self._label} if self.head is None else {})
+        data |= {"error": self._secrets.mask(data["error"])} if "error" in data else {}
+        data |= {"label": self._label} if self.head is None else {}
         record = Record(
             self.head or data.get("forked_at"),
             self.session,
@@ -96,7 +101,7 @@ class Recorder:
         return self.head
 
     def _blob(self, content: str) -> str:
-        content = self._secrets.mask_json(content)
+        content = self.journal.seal.hide(content)
         if (digest := digest_of(content)) not in self._written:
             self._pending[digest] = content
         return digest

@@ -15,6 +15,7 @@ Kind = Literal[
     "edited",
     "named",
     "steered",
+    "noted",
     "step_started",
     # Every guard has let a tool call through, and from here on it may have had its effect.
     "step_began",

@@ -1,6 +1,7 @@
 """The steps of one turn, as the journal has them."""
 
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 
 from cuecard.journal.history import SavedTurn, messages_at
 from cuecard.journal.records import Record
@@ -19,6 +20,10 @@ class SavedStep:
     @property
     def path(self) -> str:
         return self.started.step
+
+    @property
+    def above(self) -> str:
+        return self.path.rpartition("/")[0]
 
     @property
     def kind(self) -> str:
@@ -45,6 +50,8 @@ class Past:
     steps: dict[str, SavedStep] = field(default_factory=dict)
     # The hashes of what the person said during the turn, by the step that it reached.
     steering: dict[str, list[str]] = field(default_factory=dict)
+    # The hash of each verdict of a hook, by path.
+    notes: dict[str, str] = field(default_factory=dict)
     # The turn is only gone through again to keep what it had done.
     abandoned: bool = False
 
@@ -52,6 +59,8 @@ class Past:
         step = self.steps.get(record.step)
         if record.kind == "steered":
             self.steering.setdefault(record.step, []).extend(record.data["input"])
+        elif record.kind == "noted":
+            self.notes[record.step] = record.data["result"]
         elif record.kind == "step_started" and (step is None or step.started.request != record.request):
             self.steps[record.step] = SavedStep(id, record, began=step.began if step else 0)
         elif record.kind == "step_began" and step:
@@ -65,7 +74,17 @@ class Past:
 
     def approvals(self) -> list[Approval]:
         waiting = (step for step in self.steps.values() if step.kind == "question" and not step.finished)
-        return [Approval(step.id, step.started.session, self._question(step)) for step in waiting]
+        # A call may have been allowed in another way meanwhile.
+        still = (step for step in waiting if not ((call := self.steps.get(step.above)) and call.finished))
+        return [Approval(step.id, step.started.session, self._question(step)) for step in still]
+
+    def was_declined(self, call: SavedStep) -> bool:
+        """Whether the person said no to this call, however the rules may have changed since."""
+        asked = (self.steps.get(f"{call.path}/person:{number}") for number in count(1))
+        answered = [step for step in takewhile(bool, asked) if step and step.finished]
+        return not call.began and any(
+            (self.result(step).text,) == self._question(step).choices[-1:] for step in answered
+        )
 
     def _question(self, step: SavedStep) -> Question:
         fields = self.journal.data(step.started.data["question"])

@@ -13,6 +13,7 @@ from cuecard.errors import CardError, JournalError
 from cuecard.journal.database import connect, create_private
 from cuecard.journal.locks import Locks
 from cuecard.journal.records import STATUS_AFTER, Record, SessionRow
+from cuecard.journal.seal import Seal
 from cuecard.messages import to_json
 
 __all__ = ["Journal", "create_private"]
@@ -35,9 +36,10 @@ class Journal:
     def __init__(self, path: Path | None) -> None:
         """Without a path the journal is in memory."""
         self.path = path
-        self.locks = Locks(path and path.with_name(f"{path.name}-locks"))
+        self.locks = Locks(path)
         with self.explained():
             self._db = connect(path)
+        self.seal = Seal(self._rows("SELECT value FROM salt")[0][0])
 
     def append(self, record: Record, blobs: Mapping[str, str]) -> int:
         """Stores the record and its blobs, by hash, all or nothing. Returns the record's id."""
@@ -66,18 +68,19 @@ class Journal:
         """The id of the session's last record."""
         return self._rows("SELECT max(id) FROM entries WHERE session = ?", session)[0][0]  # type: ignore[no-any-return]
 
-    def blobs(self, hashes: Iterable[str]) -> dict[str, str]:
+    def blobs(self, hashes: Iterable[str], *, reveal: bool = False) -> dict[str, str]:
+        """`reveal` puts back the secrets that this process knows. It is for running, never for showing."""
         wanted = set(hashes)
         found = dict(self._rows(f"SELECT hash, content FROM blobs WHERE hash {_AMONG}", json.dumps(list(wanted))))
         with self.explained():
             if missing := wanted - found.keys():
                 raise sqlite3.DatabaseError(f"it is damaged: the blob {min(missing)} is missing")
-        return found
+        return {digest: self.seal.reveal(content) for digest, content in found.items()} if reveal else found
 
-    def data(self, digest: str) -> Any:
+    def data(self, digest: str, *, reveal: bool = False) -> Any:
         """A blob, parsed."""
         with self.explained():
-            return json.loads(self.blobs([digest])[digest])
+            return json.loads(self.blobs([digest], reveal=reveal)[digest])
 
     def held_by(self, session: str) -> list[str]:
         return [row[0] for row in self._rows("SELECT hash FROM holds WHERE session = ?", session)]

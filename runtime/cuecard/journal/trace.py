@@ -102,5 +102,5 @@ def _traced(
         result.text if result else step.ended.data["error"] if step.ended else "",
         result.failed if result else bool(step.ended and not step.ended.data.get("waiting")),
         step.ended.at - step.started.at if step.ended and not step.ended.data.get("waiting") else None,
-        result.usage if result else None,
+        result.usage if result and not result.reused else None,
     )

@@ -54,6 +54,8 @@ def import_session(journal: Journal, lines: Iterable[str]) -> str:
                     blobs[digest_of(entry["blob"])] = entry["blob"]
                 else:
                     record = adapter.validate_python(entry)
+                    if not 0 <= record.at < 2**35:
+                        raise ValueError("its time is out of range")
                     head = journal.append(replace(record, parent=head, session=session, data=_portable(record)), blobs)
                     blobs = {}
             if head is None:

@@ -56,6 +56,10 @@ class Settings:
         named = (value for name, value in self.environ.items() if names_a_secret(name))
         return self.variables.secrets | {value for value in named if not value.startswith("/")}
 
+    @property
+    def emptied(self) -> set[Path]:
+        return {each.at.file for each in self.diagnostics if each.code == "empty-config" and each.at}
+
     def as_configured(self, server: Server) -> Server:
         return server.without_sampling() if self.config.auto_sampling is False else server
 
@@ -113,6 +117,16 @@ def load_settings(
     except CardError as error:
         problems += error.diagnostics
     for file in filter(None, sources):
+        if (
+            not file.content
+            and not file.problem
+            and before
+            and (file.path in before.emptied or before.inputs.get(file.path, file).content)
+        ):
+            # Half of a save, as likely as not, and the rules that it held must not lapse.
+            problems.append(
+                Diagnostic("empty-config", "the file was left empty", Span(file.path), "write `{}`, or delete it")
+            )
         try:
             fields = _merged(fields, variables.expand(parse_yaml(file, problems), environ))
         except CardError as error:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cuecard.cards.parse import CARD_SUFFIXES
@@ -14,27 +14,30 @@ _NAMES = frozenset((*CONFIG_NAMES, *SECRETS_NAMES, ".env", ".mcp.json", "skill.m
 _FOLDERS = frozenset((".fast-agent", ".git"))
 
 
-def would_go_live(registry: Registry, real: Path) -> bool:
-    """Letter case is ignored, as some file systems ignore it."""
-    layout, path, name = registry.layout, str(real).lower(), real.name.lower()
-    inside = Path(os.path.relpath(path, _real(layout.workspace))).parts
-    if name in _NAMES or _FOLDERS.intersection(inside) or (layout.home and _is_within(path, layout.home)):
-        return True
-    if name.endswith((*CARD_SUFFIXES, ".py")) and any(
-        _could_join(path, each, registry) for each in registry.discovery.folders
-    ):
-        return True
-    used = (*registry.files.paths, *_scripts(registry))
-    return any(
-        _real(each) == path for each in used if (each.name.lower() == name or each.is_symlink()) and not each.is_dir()
-    )
-
-
-def _could_join(path: str, folder: Path, registry: Registry) -> bool:
+def first_to_go_live(registry: Registry, written: Sequence[Path]) -> Path | None:
+    """The paths are real ones. Letter case is ignored, as some file systems ignore it."""
+    if not written:
+        return None
+    workspace, home = _real(registry.layout.workspace), registry.layout.home and _real(registry.layout.home)
+    folders = {_real(folder) for folder in registry.discovery.folders}
     # Cards that lie in the workspace itself do not make every document below it one.
-    if _is_within(_real(registry.layout.workspace), folder):
-        return os.path.dirname(path) == _real(folder) and not path.endswith(".py")
-    return _is_within(path, folder)
+    own_folders = {folder for folder in folders if not Path(workspace).is_relative_to(folder)}
+    names = {path.name.lower() for path in written}
+    inputs = (path for path in registry.files.paths if not registry.files.read(path).is_folder)
+    used = {_real(each) for each in (*inputs, *_scripts(registry)) if each.name.lower() in names or each.is_symlink()}
+
+    def goes_live(real: Path) -> bool:
+        path = Path(str(real).lower())
+        above = set(map(str, path.parents))
+        if path.name in _NAMES or str(path) in (*used, *own_folders, home) or home in above:
+            return True
+        if _FOLDERS.intersection(Path(os.path.relpath(path, workspace)).parts):
+            return True
+        if path.name.endswith(CARD_SUFFIXES) and str(path.parent) in folders:
+            return True
+        return path.name.endswith((*CARD_SUFFIXES, ".py")) and not above.isdisjoint(own_folders)
+
+    return next(filter(goes_live, written), None)
 
 
 def _scripts(registry: Registry) -> Iterator[Path]:
@@ -42,21 +45,13 @@ def _scripts(registry: Registry) -> Iterator[Path]:
     snapshot, workspace = registry.snapshot, registry.layout.workspace
     hooks = [snapshot.settings.config.hooks, *(getattr(card, "hooks", None) for card in snapshot.cards.values())]
     lines = [hook.command for each in hooks if each for _, matchers in each for m in matchers for hook in m.hooks]
-    servers = [
-        server
-        for entry in snapshot.entries.values()
-        if entry.has_links
-        for server in snapshot.servers_of(entry).values()
-    ]
-    lines += [word for server in servers for word in (server.command or "", *server.args)]
-    for line in lines:
+    for entry in snapshot.entries.values():
+        for server in snapshot.servers_of(entry).values() if entry.has_links else ():
+            lines += (server.command or "", *server.args)
+    for line in set(lines):
         line = re.sub(r"""\$\{?CLAUDE_PROJECT_DIR\}?["']?/|["'\0]""", "", line)
         yield from (workspace / word for word in re.split(r"[\s;|&<>()]+", line) if os.path.isfile(workspace / word))
 
 
 def _real(path: Path) -> str:
     return os.path.realpath(path).lower()
-
-
-def _is_within(path: str, folder: Path) -> bool:
-    return Path(path).is_relative_to(_real(folder))

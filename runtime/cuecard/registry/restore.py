@@ -18,9 +18,7 @@ def restore(now: Snapshot, cards: Mapping[Path, Origin], texts: Mapping[Path, st
     """The config and its secrets are today's, as are cards that were not read from a card's file."""
     files = Files()
     for path, text in texts.items():
-        on_disk = files.read(path).content.decode(errors="surrogateescape")
-        if now.secrets.mask(on_disk) != text:  # Where they agree, the one on disk still has its secrets.
-            files.pin(File(path, text.encode(errors="surrogateescape")))
+        files.pin(File(path, text.encode(errors="surrogateescape")))
     adopted = {entry.path: entry for entry in now.entries.values() if entry.is_adopted}
     drafts: dict[Path, Draft] = {}
     for path, origin in cards.items():

@@ -31,6 +31,10 @@ class HookMessage:
         return _text(self.content)
 
     def to_message(self) -> Message:
+        """The very same message if the hook left it alone, so that the journal need not store it again."""
+        return self._message if (changed := self._changed()) == self._message else changed
+
+    def _changed(self) -> Message:
         message = self._message
         if self.tool_results:
             result = self.tool_results[message.call_id]

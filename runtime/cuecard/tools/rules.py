@@ -69,8 +69,9 @@ class Rules:
         return any(pattern in (None, "*") for pattern in self._patterns("deny", tool))
 
     def singles_out(self, tool: str, access: Access) -> bool:
-        """Whether a pattern, and not the tool as such, is why this would be denied."""
-        return self.denies(tool, access) and not self.bans(tool)
+        """Whether a pattern, and not the tool as such, is why this would be denied or asked about."""
+        asks = self.asks(tool, access) and not self.asks(tool, Access())
+        return asks or (self.denies(tool, access) and not self.bans(tool))
 
     def names(self, tool: str, subject: Subject) -> bool:
         """Whether an allow rule has a pattern for this, rather than allowing the tool as such."""

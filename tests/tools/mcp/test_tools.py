@@ -154,7 +154,7 @@ async def test_secrets_that_a_server_repeats_reach_neither_events_nor_the_journa
     shown = "".join(event.to_json() for event in events)
     stored = b"".join(path.read_bytes() for path in project.root.glob(".fast-agent/cuecard.db*")).decode("latin-1")
     for text in (shown, stored):
-        assert "[secret]" in text
+        assert "[secret" in text
         assert "the-environment" not in text
         assert "written-in-the-card" not in text
     assert "environment xxx" not in shown

@@ -16,7 +16,7 @@ from cuecard.events import (
     ToolFinished,
     ToolStarted,
 )
-from cuecard.messages import Message, Usage
+from cuecard.messages import Message
 from cuecard.models.protocol import Channel, OnDelta
 
 _DELTAS: dict[Channel, type[StepEvent]] = {"text": TextStreamed, "reasoning": ReasoningStreamed}
@@ -28,7 +28,7 @@ async def announced(step: Step, context: Context, proceed: Perform) -> Message:
         context.emit(ModelStarted, model=step.request.endpoint.name)
         reply = await proceed(step, context)
         seconds = time.monotonic() - began
-        context.emit(ModelFinished, model=reply.model, text=reply.text, usage=reply.usage or Usage(), seconds=seconds)
+        context.emit(ModelFinished, model=reply.model, text=reply.text, usage=reply.spent, seconds=seconds)
         return reply
     if not isinstance(step, ToolStep):
         return await proceed(step, context)

@@ -67,7 +67,9 @@ class ToolHooks:
                 arguments = _in_our_terms(updated, tool)
                 step = replace(step, call=replace(call, arguments=json.dumps(arguments)))
         result = await proceed(step, context)
-        for command, name in _for_tool([m for each in self.sources for m in each.PostToolUse], tool):
+        for command, name in _for_tool(
+            [m for each in self.sources for m in each.PostToolUse if not result.failed], tool
+        ):
             facts = _about_call(name, arguments, context)
             outcome = await _run(command, "PostToolUse", context, **facts, tool_response=result.text)
             remark = outcome.objection or outcome.fields.get("additionalContext")
@@ -80,20 +82,27 @@ def with_turn_hooks(agent: Runnable, own: CommandHooks | None, configured: Comma
     """The config's hooks are about the person's turn, so they do not run again for each child."""
 
     async def run(messages: Sequence[Message], context: Context) -> Message:
-        sources = [each for each in (configured if context.depth == 0 else None, own) if each]
+        is_persons_turn = context.depth == 0 and not context.turn.speakers
+        sources = [each for each in (configured if is_persons_turn else None, own) if each]
         on_prompt = [hook for each in sources for matcher in each.UserPromptSubmit for hook in matcher.hooks]
         on_stop = [hook for each in sources for matcher in each.Stop for hook in matcher.hooks]
-        for command in on_prompt if messages[-1].role == "user" else ():
-            outcome = await _run(command, "UserPromptSubmit", context, prompt=messages[-1].text)
+        last = max((index for index, each in enumerate(messages) if each.role == "user"), default=None)
+        for number, command in enumerate(on_prompt if last is not None else ()):
+            said = messages[last or 0]
+            outcome = await _run_once(f"prompt:{number}", command, "UserPromptSubmit", context, prompt=said.text)
             if outcome.objection:
                 raise RunError(f"a hook blocked the message: {outcome.objection}")
             if added := outcome.fields.get("additionalContext") or outcome.fields.get("context") or outcome.said:
-                messages = [*messages[:-1], replace(messages[-1], text=f"{messages[-1].text}\n\n{added}")]
+                messages = [
+                    replace(each, text=f"{each.text}\n\n{added}") if each is said else each for each in messages
+                ]
         context = replace(context, steerable=context.steerable and not on_prompt)
+        speakers = len(context.turn.speakers)
         reply = await agent(messages, context)
         for again in count(1):
+            facts = {"stop_hook_active": again > 1, "response": reply.text}
             outcomes = [
-                await _run(each, "Stop", context, stop_hook_active=again > 1, response=reply.text) for each in on_stop
+                await _run_once(f"stop:{again}.{n}", each, "Stop", context, **facts) for n, each in enumerate(on_stop)
             ]
             if broken := next((each.objection for each in outcomes if each.broke), None):
                 raise RunError(f"the answer could not be checked: {broken}")
@@ -101,6 +110,7 @@ def with_turn_hooks(agent: Runnable, own: CommandHooks | None, configured: Comma
                 break
             if again > MAX_CONTINUATIONS:
                 raise LimitError(f"a Stop hook still objected after {MAX_CONTINUATIONS} more tries: {reasons}")
+            del context.turn.speakers[speakers:]
             reply = await agent([Message("user", reasons)], context.under(f"again:{again}"))
         return reply
 
@@ -131,6 +141,13 @@ def _in_our_terms(arguments: dict[str, Any], tool: str) -> dict[str, Any]:
     if tool in _CLAUDE_NAMES and "file_path" in arguments:
         arguments["path"] = arguments.pop("file_path")
     return arguments
+
+
+async def _run_once(key: str, command: Command, event: str, context: Context, **facts: Any) -> _Outcome:
+    async def decide() -> Message:
+        return Message("user", json.dumps(vars(await _run(command, event, context, **facts))))
+
+    return _Outcome(**json.loads((await context.once(key, decide)).text))
 
 
 async def _run(command: Command, event: str, context: Context, **facts: Any) -> _Outcome:

@@ -3,32 +3,27 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
-from typing import Any
 
-from cuecard.cards.contracts import Guardrail, Guardrails, Stage
+from cuecard.cards.contracts import Guardrails
+from cuecard.cards.models import AgentCard
 from cuecard.engine.calls import arguments_of, refusal
 from cuecard.engine.context import Context, Perform, Runnable, Step, ToolStep
 from cuecard.engine.loading import Loaded
-from cuecard.engine.policy.checks import Finding, inspect_text
-from cuecard.errors import GuardrailError, ToolError
-from cuecard.events import (
-    Event,
-    GuardrailTripped,
-    Listener,
-    ModelFinished,
-    ModelRetried,
-    ReasoningStreamed,
-    TextStreamed,
-    ToolFinished,
-    ToolProgressed,
-)
+from cuecard.engine.policy.screening import PATTERNS, Retry, Screen
+from cuecard.errors import RunError, ToolError
+from cuecard.events import Event, Listener
 from cuecard.messages import Message
-from cuecard.tools.rules import matches
 
-
-class _Retry(Exception):
-    pass
+# What members and tools say can be the answer word for word, so it is held back too.
+_WITHHELD: dict[str, dict[str, object] | None] = {
+    **dict.fromkeys(("text_streamed", "reasoning_streamed", "tool_progressed")),
+    "model_finished": {"text": ""},
+    "model_retried": {"error": ""},
+    "tool_started": {"arguments": {}},
+    "tool_finished": {"output": ""},
+}
 
 
 @dataclass(frozen=True)
@@ -40,110 +35,90 @@ class Guarded:
     code: Loaded
 
     async def __call__(self, messages: Sequence[Message], context: Context) -> Message:
+        screen = Screen(self.guardrails, self.code, context)
         if self.guardrails.input:
+            messages = await _screened_input(screen, messages, context)
             context = replace(context, steerable=False)
-            messages = [
-                replace(each, text=await self._check("input", each.text, context.under(f"input:{index}")))
-                if each.role == "user"
-                else each
-                for index, each in enumerate(messages)
-            ]
         if self.guardrails.tool_call or self.guardrails.tool_result:
             # Inherited, or a workflow's guardrails would see no call at all, and an agent could delegate past them.
-            context = replace(context, inherited=(*context.inherited, self._around_tools))
-        return await (self._checked_answer if self.guardrails.output else self.runnable)(messages, context)
+            context = replace(context, inherited=(*context.inherited, partial(_around_tools, screen)))
+        if not self.guardrails.output:
+            return await self.runnable(messages, context)
+        try:
+            reply = await self._checked_answer(
+                screen, messages, replace(context, listener=_withholding(context.listener))
+            )
+        except RunError as error:  # It may quote the answer.
+            error.args = tuple(await screen.cleaned("output", [str(error)], context, PATTERNS))
+            raise
+        context.say(reply.text)
+        return reply
 
-    async def _checked_answer(self, messages: Sequence[Message], context: Context) -> Message:
-        history, quiet = context.conversation.messages, replace(context, listener=_withholding(context.listener))
-        reply = await self.runnable(messages, quiet)
+    async def _checked_answer(self, screen: Screen, messages: Sequence[Message], context: Context) -> Message:
+        history, speakers = context.conversation.messages, len(context.turn.speakers)
+        remembers_input = isinstance(context.turn.snapshot.cards[context.agent], AgentCard)
+        reply = await self.runnable(messages, context)
         # Drafts stay in the conversation only for as long as it takes to improve on them.
         drafts: list[Message] = []
         try:
             for attempt in count(1):
                 drafts += history[-1:]
                 try:
-                    text = await self._check("output", reply.text, quiet.under(f"output:{attempt}"))
+                    text = await screen.text("output", reply.text, context.under(f"output:{attempt}"))
                     break
-                except _Retry as retry:
+                except Retry as retry:
                     if attempt > self.guardrails.max_retries:
-                        raise GuardrailError(f"a guardrail of `{context.agent}` failed every answer: {retry}") from None
-                    drafts.append(Message("user", f"That answer cannot be given: {retry}. Answer again."))
-                    again = (
-                        (*messages, drafts[-1])
-                        if context.turn.snapshot.cards[context.agent].type not in ("agent", "smart")
-                        else drafts[-1:]
-                    )
-                    reply = await self.runnable(again, quiet.under(f"retry:{attempt}"))
+                        raise screen.blocked(f"a guardrail of `{context.agent}` failed every answer: {retry}") from None
+                    again = [*([] if remembers_input else map(replace, messages))]
+                    again.append(Message("user", f"That answer cannot be given: {retry}. Answer again."))
+                    drafts += again
+                    del context.turn.speakers[speakers:]
+                    reply = await self.runnable(again, context.under(f"retry:{attempt}"))
         finally:
             history[:] = [each for each in history if not any(each is draft for draft in drafts)]
         history.append(reply if text == reply.text else Message("assistant", text, reply.attachments))
-        context.emit(TextStreamed, text=text)
         return history[-1]
 
-    async def _around_tools(self, step: Step, context: Context, proceed: Perform) -> Message:
-        if not isinstance(step, ToolStep) or not step.tool:
-            return await proceed(step, context)
-        tool, call = step.tool.name, step.call
-        # A judge's own tool calls are not judged again.
-        apart = replace(context, inherited=tuple(each for each in context.inherited if each != self._around_tools))
-        try:
-            arguments = await self._check_arguments(arguments_of(call), tool, apart)
-        except (_Retry, ToolError) as error:
-            return refusal(call, f"`{tool}` was not run: {error}")
-        result = await proceed(
-            replace(step, call=replace(call, arguments=json.dumps(arguments, ensure_ascii=False))), context
-        )
-        return replace(result, text=await self._check("tool_result", result.text, apart, tool))
 
-    async def _check_arguments(self, arguments: Any, tool: str, context: Context) -> Any:
-        for index, guardrail in enumerate(self.guardrails.tool_call):
-            if any(matches(pattern, tool) for pattern in guardrail.tools):
-                arguments = await self._apply_to_json(guardrail, arguments, context.under(f"tool_call:{index}"))
-        return arguments
+async def _screened_input(screen: Screen, messages: Sequence[Message], context: Context) -> list[Message]:
+    conversation = context.conversation
+    # A history that comes from a workflow, a parent or a handoff has not been through these guardrails.
+    if context.depth or context.turn.speakers:
+        places = [index for index, each in conversation.numbered_history() if each.role == "user"]
+        texts = await screen.cleaned("input", [conversation.messages[index].text for index in places], context)
+        for index, text in zip(places, texts, strict=True):
+            conversation.messages[index] = _with_text(conversation.messages[index], text)
+    return [
+        _with_text(each, await screen.text("input", each.text, context.under(f"input:{index}")))
+        if each.role == "user"
+        else each
+        for index, each in enumerate(messages)
+    ]
 
-    async def _apply_to_json(self, guardrail: Guardrail, value: Any, context: Context) -> Any:
-        """Patterns look at each value by itself, where JSON's escapes cannot hide a match. The others see the whole."""
-        if guardrail.kind not in ("regex", "pii", "max_length"):
-            text = json.dumps(value, ensure_ascii=False)
-            if await self._apply(guardrail, "tool_call", text, context) != text:
-                raise _Retry("a guardrail refused its arguments, which cannot be redacted in part")
-            return value
-        if isinstance(value, dict):
-            return {key: await self._apply_to_json(guardrail, item, context) for key, item in value.items()}
-        if isinstance(value, list):
-            return [await self._apply_to_json(guardrail, item, context) for item in value]
-        text = await self._apply(guardrail, "tool_call", str(value), context)
-        return value if text == str(value) else text
 
-    async def _check(self, stage: Stage, text: str, context: Context, tool: str = "") -> str:
-        for index, guardrail in enumerate(getattr(self.guardrails, stage)):
-            if not tool or any(matches(pattern, tool) for pattern in guardrail.tools):
-                text = await self._apply(guardrail, stage, text, context.under(f"{stage}:{index}"))
-        return text
+async def _around_tools(screen: Screen, step: Step, context: Context, proceed: Perform) -> Message:
+    if not isinstance(step, ToolStep) or not step.tool:
+        return await proceed(step, context)
+    tool, call = step.tool.name, step.call
+    try:
+        arguments = await screen.arguments(arguments_of(call), context, tool)
+    except (Retry, ToolError) as error:
+        return refusal(call, f"`{tool}` was not run: {error}")
+    checked = replace(step, call=replace(call, arguments=json.dumps(arguments, ensure_ascii=False)))
+    listener = _withholding(context.listener) if screen.guardrails.tool_result else context.listener
+    result = await proceed(checked, replace(context, listener=listener))
+    return _with_text(result, await screen.text("tool_result", result.text, context, tool))
 
-    async def _apply(self, guardrail: Guardrail, stage: Stage, text: str, context: Context) -> str:
-        finding: Finding | None = await inspect_text(guardrail, text, self.code.functions, context)
-        if not finding:
-            return text
-        reason = guardrail.message or finding.reason
-        verdict = {"stage": stage, "check": guardrail.kind, "action": guardrail.action}
-        context.turn.recorder.write("guardrail_tripped", context.agent, context.path, **verdict)
-        context.emit(GuardrailTripped, **verdict)
-        if guardrail.action == "redact":
-            return finding.redacted
-        if guardrail.action == "retry":
-            raise _Retry(reason)
-        what = stage.replace("_", " ")
-        raise GuardrailError(f"a `{guardrail.kind}` guardrail blocked the {what} of `{context.agent}`: {reason}")
+
+def _with_text(message: Message, text: str) -> Message:
+    return message if text == message.text else replace(message, text=text)
 
 
 def _withholding(listener: Listener) -> Listener:
-    """What members and tools say can be the answer word for word, so it is held back too."""
-
     def listen(event: Event) -> None:
-        if isinstance(event, TextStreamed | ReasoningStreamed | ToolProgressed):
-            return
-        blank = {ModelFinished: "text", ToolFinished: "output", ModelRetried: "error"}.get(type(event))
-        listener(event.model_copy(update={blank: ""}) if blank else event)
+        if event.type not in _WITHHELD:
+            listener(event)
+        elif blanks := _WITHHELD[event.type]:
+            listener(event.model_copy(update=blanks))
 
     return listen

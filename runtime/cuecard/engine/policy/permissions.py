@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +18,8 @@ from cuecard.tools.tool import Arguments, Tool
 @dataclass(frozen=True)
 class Permitted:
     rules: Rules
-    # Whether writing to a path would change what runs, with no further question.
-    would_go_live: Callable[[Path], bool]
+    # Of some paths, the first where a write would change what runs, with no further question.
+    first_to_go_live: Callable[[Sequence[Path]], Path | None]
 
     async def __call__(self, step: Step, context: Context, proceed: Perform) -> Message:
         if isinstance(step, ToolStep) and step.tool:
@@ -35,7 +35,7 @@ class Permitted:
         verdicts = {self.rules.verdict(name, access) for name in (tool.name, called)}
         if "deny" in verdicts:
             raise ToolError(f"the permission rules deny this call of `{tool.name}`")
-        live = next(filter(self.would_go_live, access.may_write), None)
+        live = self.first_to_go_live(access.may_write)
         if "ask" not in verdicts and not live:
             return
         grant = (context.agent, tool.name, access.always)

@@ -1,6 +1,8 @@
 """A card's `tool_hooks` and `lifecycle_hooks`."""
 
+import asyncio
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
@@ -44,12 +46,19 @@ class _HookedRun:
             extra = step.request.messages[len(history) :]  # Such as a request to repair an answer.
             await self.fire("before_llm_call", history[-1])
             step = replace(step, request=replace(step.request, messages=(*history, *extra)))
-        reply = await self.fire("after_llm_call", await proceed(step, context))
-        self._batch_failure = None
-        try:
-            reply = await self.fire("before_tool_call", reply) if reply.calls else reply
-        except RunError as error:
-            self._batch_failure = str(error)
+        reply, self._batch_failure = await proceed(step, context), None
+
+        async def hooked() -> Message:
+            changed = await self.fire("after_llm_call", reply)
+            try:
+                return await self.fire("before_tool_call", changed) if changed.calls else changed
+            except RunError as error:
+                return Message("assistant", str(error), failed=True)
+
+        if self._hooks.keys() & {"after_llm_call", "before_tool_call"}:
+            verdict = await context.once("hooks", hooked)
+            self._batch_failure = verdict.text if verdict.failed else None
+            reply = reply if verdict.failed else verdict
         self._iteration += 1
         return reply
 
@@ -101,11 +110,16 @@ class Lifecycles:
 
     def __init__(self) -> None:
         self._started: dict[str, tuple[Hooks, HookContext]] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.failures: list[RunError] = []
 
     async def start(self, name: str, hooks: Hooks, snapshot: Snapshot) -> None:
-        if self._started.get(name, ({}, None))[0] == hooks:
-            return
+        if self._started.get(name, ({}, None))[0] != hooks:
+            async with self._locks[name]:  # First calls may come several at once.
+                if self._started.get(name, ({}, None))[0] != hooks:
+                    await self._restart(name, hooks, snapshot)
+
+    async def _restart(self, name: str, hooks: Hooks, snapshot: Snapshot) -> None:
         await self._stop(name)
         told = HookContext("on_start", name, snapshot.cards[name], snapshot.cards)
         if "on_start" in hooks:

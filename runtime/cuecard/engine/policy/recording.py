@@ -1,12 +1,13 @@
 """Journals each step before it runs and after. In a turn that is resumed, a finished step does not run again."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from cuecard.engine.calls import refusal
+from cuecard.engine.calls import arguments_of, refusal
 from cuecard.engine.context import Context, HumanStep, ModelStep, Perform, Step, ToolStep
-from cuecard.errors import JournalError, PersonNeededError, cause_of
+from cuecard.errors import JournalError, PersonNeededError, ToolError, cause_of
 from cuecard.journal.steps import SavedStep
 from cuecard.messages import Message, Question, digest_of, to_json
 
@@ -37,15 +38,16 @@ def only_delegates(step: Step) -> bool:
 async def recorded(step: Step, context: Context, proceed: Perform) -> Message:
     recorder, past, digest = context.turn.recorder, context.turn.past, request_digest(step)
     saved = past.steps.get(context.path) if past else None
-    # A model's request may differ by a date or a server's tools. An approval holds only for just what was shown.
-    if saved and not isinstance(step, ModelStep) and saved.started.request != digest:
+    # The place alone identifies a call, whose request may differ by a date. But an approval is for what was shown.
+    if saved and isinstance(step, HumanStep) and saved.started.request != digest:
         saved = None
     if past and saved and saved.finished:
         result = past.result(saved)
-        if only_delegates(step) and not result.failed:
+        if isinstance(step, ToolStep) and step.tool and only_delegates(step) and not result.failed:
             # Gone through again for what it leaves in the histories. Its own steps come from the journal too.
-            await proceed(step, context)
-        return result
+            with suppress(ToolError):
+                await step.tool.call(arguments_of(step.call), context)
+        return replace(result, reused=True) if result.usage else result
     if past and past.abandoned and not only_delegates(step):
         raise PersonNeededError("the turn was left unfinished")
 
@@ -53,7 +55,9 @@ async def recorded(step: Step, context: Context, proceed: Perform) -> Message:
     if not saved:
         recorder.write("step_started", *place, **_facts(step, context))
     try:
-        if saved and isinstance(step, ToolStep) and not await _may_repeat(saved, step, context):
+        if past and saved and isinstance(step, ToolStep) and past.was_declined(saved):
+            result = refusal(step.call, f"the person did not allow this call of `{step.call.name}`")
+        elif saved and isinstance(step, ToolStep) and not await _may_repeat(saved, step, context):
             result = refusal(step.call, _OUTCOME_UNKNOWN)
         else:
             result = await proceed(step, context)
@@ -62,7 +66,7 @@ async def recorded(step: Step, context: Context, proceed: Perform) -> Message:
     except BaseException as error:
         recorder.write("step_failed", *place, error=cause_of(error), waiting=isinstance(error, PersonNeededError))
         raise
-    usage = {"usage": vars(result.usage)} if result.usage else {}
+    usage = {"usage": vars(result.usage)} if result.usage and not result.reused else {}
     recorder.write("step_finished", *place, result=recorder.stored([result])[0], **usage)
     return result
 

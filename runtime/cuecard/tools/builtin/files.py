@@ -110,8 +110,10 @@ def _writing(workspace: Workspace, change: Callable[[str, Arguments], str]) -> C
 
 def _edited(text: str, old: str, new: str, replace_all: bool | None) -> str:
     """With `replace_all` None, any number of occurrences will do."""
-    if text.count("\r\n") * 2 > text.count("\n"):  # The model reads and writes plain newlines.
-        old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
+    # The model reads and writes plain newlines.
+    crlf = [each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new)]
+    if crlf[0] in text and (old not in text or text.count("\r\n") * 2 > text.count("\n")):
+        old, new = crlf
     if not (found := text.count(old)):
         raise ToolError("`old_string` is not in the file; read the file again and copy the text exactly")
     if found > 1 and replace_all is False:

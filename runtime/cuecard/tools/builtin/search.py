@@ -62,7 +62,9 @@ def grep_tool(workspace: Workspace) -> Tool:
         except regex.error as error:
             raise ToolError(f"invalid regular expression: {error}") from None
         try:
-            return _first(_matches(workspace, sorted(_files(workspace, path, glob)), wanted), limit, "No line matches.")
+            return _first(
+                _matches(workspace, sorted(_files(workspace, path, glob)), wanted, path), limit, "No line matches."
+            )
         except TimeoutError:
             raise ToolError(f"the search took longer than {_SECONDS}s; narrow it or simplify the pattern") from None
 
@@ -95,14 +97,16 @@ def _files(workspace: Workspace, path: str, glob: str | None) -> Iterator[tuple[
             yield prefix + relative, found
 
 
-def _matches(workspace: Workspace, files: Iterable[tuple[str, str]], wanted: "regex.Pattern[str]") -> Iterator[str]:
+def _matches(
+    workspace: Workspace, files: Iterable[tuple[str, str]], wanted: "regex.Pattern[str]", path: str
+) -> Iterator[str]:
     deadline = time.monotonic() + _SECONDS
     for shown, found in files:
         text, position, number = _searchable(found), 0, 1
         while position < len(text):
             match = wanted.search(text, position, timeout=max(deadline - time.monotonic(), 1e-6))
             # Checked only for a file that matches, since it costs more than the search.
-            if not match or (position == 0 and not _may_read(workspace, found)):
+            if not match or (position == 0 and not _may_read(workspace, found, path)):
                 break
             start = text.rfind("\n", 0, match.start()) + 1
             end = text.find("\n", match.start()) % (len(text) + 1)
@@ -123,9 +127,12 @@ def _searchable(found: str) -> str:
     return ""
 
 
-def _may_read(workspace: Workspace, found: str) -> bool:
+def _may_read(workspace: Workspace, found: str, path: str) -> bool:
     real = Path(os.path.realpath(found))
     if has_private_name(os.path.basename(found)) or not workspace.holds(real) or workspace.is_private(real):
         return False
     # A rule that keeps a file from being read would be worthless if grep could print it.
-    return not any(workspace.rules.singles_out(tool, workspace.reading(found)) for tool in ("read_text_file", "grep"))
+    approved = workspace.rules.asks("grep", workspace.reading(path))
+    tools = ("read_text_file",) if approved else ("read_text_file", "grep")
+    denied = workspace.rules.denies("grep", access := workspace.reading(found))
+    return not denied and not any(workspace.rules.singles_out(tool, access) for tool in tools)

@@ -1,12 +1,14 @@
 """The `execute` tool."""
 
 import asyncio
+import glob
 import os
 import shutil
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import psutil
@@ -27,6 +29,7 @@ _FLOOD_BYTES = 256 * 2**20
 _STREAMED_BYTES = 2**20
 # A command that keeps printing may run this many times as long as a silent one.
 _PATIENCE_WITH_OUTPUT = 10
+_MOST_MATCHES = 1000
 _MARK = "CUECARD_COMMAND"
 
 
@@ -74,7 +77,9 @@ def execute_tool(workspace: Workspace) -> Tool:
             [_command(each) for each in simple_commands(line)],
             [_command(each) for each in {line, *possible_commands(line)}],
             asks_by_default=True,
-            may_write=[workspace.real(word) for word in possible_paths(line)],
+            may_write=[
+                workspace.real(path) for word in possible_paths(line) for path in _expanded(word, workspace.cwd)
+            ],
             pattern=line if simple_commands(line) == [line] else "*",
             always=line,
             detail=lambda: line,
@@ -109,6 +114,10 @@ def _end_marked(mark: str) -> None:
         with suppress(psutil.Error, OSError):
             if process.environ().get(_MARK) == mark:
                 process.kill()
+
+
+def _expanded(word: str, cwd: Path) -> list[str]:
+    return [word, *islice(glob.iglob(word, root_dir=cwd), _MOST_MATCHES)] if glob.has_magic(word) else [word]
 
 
 def _command(command: str) -> Subject:

@@ -14,6 +14,7 @@ from cuecard.secrets import Secrets
 from cuecard.tools.rules import Access, Rules, Subject, matching
 
 _PRIVATE_NAMES = (*SECRETS_NAMES, ".env")
+_SAMPLES = (".example", ".sample", ".template")
 
 
 @dataclass(frozen=True)
@@ -64,4 +65,5 @@ class Workspace:
 
 
 def has_private_name(name: str) -> bool:
-    return name.lower() in _PRIVATE_NAMES or name.lower().startswith(JOURNAL_NAME)
+    name = name.lower()
+    return name in _PRIVATE_NAMES or (name.startswith((JOURNAL_NAME, ".env.")) and not name.endswith(_SAMPLES))
