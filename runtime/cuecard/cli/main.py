@@ -23,6 +23,7 @@ _COMMANDS = {
     "show": "inspect.show",
     "graph": "graph.graph",
     "init": "init.init",
+    "studio": "studio.studio",
     "cards": "packs.app",
     "convert": "convert.convert",
     "sessions": "sessions.app",

@@ -1,0 +1,66 @@
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cuecard.cli import launch, options
+from cuecard.diagnostics import Diagnostic
+from cuecard.errors import CardError
+
+_EXTRA = ("a2a", "cachetools", "fastapi", "pygraphviz", "sse_starlette", "uvicorn")
+_DRAIN_SECONDS = 5
+
+
+def studio(
+    context: typer.Context,
+    agent_cards: options.AgentCards = None,
+    card_tools: options.CardTools = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="By default a free one.")] = 0,
+    browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the page in a browser.")] = True,
+    model: options.ModelOption = None,
+    base_url: launch.BaseUrl = None,
+    shell: launch.Shell = False,
+    allow: launch.Allow = None,
+    tools: launch.Tools = None,
+    exclude_tools: launch.ExcludeTools = None,
+    no_hooks: launch.NoHooks = False,
+    mcp_config: options.McpConfig = None,
+    env: options.Env = None,
+    noenv: options.NoEnv = False,
+    config: options.ConfigPath = None,
+) -> None:
+    """See the cards, edit them beside a chat, and look into runs, in a browser."""
+    where = options.Where(agent_cards, card_tools, env, config, noenv)
+    if not all(map(find_spec, _EXTRA)):
+        help = "install cuecard with its `studio` extra: pip install '.[studio]'"
+        raise CardError(Diagnostic("missing-extra", "`cuecard studio` needs more packages", None, help))
+
+    from cuecard.app import Runtime
+    from cuecard.serve import process
+    from cuecard.studio import server
+
+    def ready(address: str) -> None:
+        print(f"the Studio is at {address}\nCtrl-C stops it", file=sys.stderr)
+        if browser:
+            # By way of a private file, since other users can read a command line, and the address holds the token.
+            page = Path(context.with_resource(tempfile.TemporaryDirectory(prefix="cuecard-")), "studio.html")
+            page.write_text(f'<meta http-equiv="refresh" content="0; url={address}">')
+            typer.launch(str(page))
+
+    runtime = Runtime(
+        where.agent_cards,
+        where.card_tools,
+        model=model,
+        base_url=base_url,
+        watch=True,
+        env=env,
+        noenv=noenv,
+        config=config,
+        mcp_config=mcp_config or (),
+        **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
+    )
+    service = server.OwnersService(runtime)
+    process.run(service, server.studio(service, port, ready), _DRAIN_SECONDS)
