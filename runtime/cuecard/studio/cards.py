@@ -14,6 +14,7 @@ from cuecard.studio.layout import place
 from cuecard.terminal.cards import card_details
 from cuecard.terminal.output import one_line
 
+_MOST_ARROWS = _MOST_BOXES = 2_000
 _CHARACTER_WIDTH = 8
 _LONGEST_LABEL = 32
 
@@ -45,6 +46,9 @@ def graph(runtime: Runtime) -> dict[str, Any]:
             nodes.append({"kind": "label", "label": (text := _short(label)), "size": (len(text) * 7 + 6, 18)})
         else:
             arrows.append((tail, head))
+    if len(nodes) > _MOST_BOXES or len(arrows) > _MOST_ARROWS:
+        limit = f"{_MOST_BOXES:,} boxes and {_MOST_ARROWS:,} arrows"
+        raise Refusal(413, "too_large", f"the graph is past the limit of {limit}; try `cuecard graph NAME`")
     placed = place(tuple(node["size"] for node in nodes), tuple(arrows))
     return listed | {
         "size": placed["size"],

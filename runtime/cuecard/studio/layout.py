@@ -6,6 +6,8 @@ from typing import Any
 from pygraphviz import AGraph  # type: ignore[import-untyped]
 
 _POINTS_PER_INCH = 72
+# Fitting the parts of a graph closely together takes time with the square of their number.
+_MOST_PACKED_CLOSELY = 250
 # Any text, even none, would have Graphviz load the machine's fonts.
 _NO_TEXT = '<<TABLE BORDER="0"><TR><TD></TD></TR></TABLE>>'
 
@@ -17,6 +19,7 @@ def place(sizes: tuple[tuple[int, int], ...], arrows: tuple[tuple[int, int], ...
     graph = AGraph(
         directed=True, strict=False, rankdir="LR", nodesep=0.25, ranksep=0.32, pack=14, nslimit=4, mclimit=0.5
     )
+    graph.graph_attr["packmode"] = "graph" if len(sizes) <= _MOST_PACKED_CLOSELY else "array_tl"
     for index, size in enumerate(sizes):
         width, height = (each / _POINTS_PER_INCH for each in size)
         graph.add_node(index, shape="box", fixedsize="true", label=_NO_TEXT, width=width, height=height)
