@@ -173,3 +173,4 @@ async def test_verdicts_are_summed_by_card_version(project):
         assert [(each["test"], each["verdict"]) for each in results["tests"]] == [("echoes", "passed")]
         assert [each["passed"] for each in results["passes"]["version"]] == [1, 0]
         assert results["passes"]["agent"] == [{"name": "helper", "tests": 2, "passed": 1}]
+        assert [each["name"] for each in results["passes"]["model"]] == ["passthrough"]
