@@ -12,7 +12,7 @@ import pytest
 from cuecard import Runtime
 from support.project import REPOSITORY
 
-PAGES = ["cards", "project", "cli", "reload", "python", "tools", "workflows", "sessions"]
+PAGES = ["cards", "project", "cli", "reload", "python", "tools", "workflows", "sessions", "switching"]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', re.DOTALL | re.MULTILINE)
 
 

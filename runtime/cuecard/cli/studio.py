@@ -35,7 +35,7 @@ def studio(
     """See the cards, edit them beside a chat, and look into runs, in a browser."""
     where = options.Where(agent_cards, card_tools, env, config, noenv)
     if not all(map(find_spec, _EXTRA)):
-        help = "install cuecard with its `studio` extra: pip install '.[studio]'"
+        help = "install them: pip install 'cuecard[studio]'"
         raise CardError(Diagnostic("missing-extra", "`cuecard studio` needs more packages", None, help))
 
     from cuecard.app import Runtime

@@ -15,12 +15,12 @@ from cuecard.diagnostics import near_miss
 
 _CARD_FOLDERS = ("agent-cards", "tool-cards")
 # Fields that cards share with some dialect, or that people add to foreign files.
-_SHARED = frozenset(("name", "description", "model", "type", "tools"))
+_SHARED = frozenset(("name", "description", "model", "type", "tools", "handoffs"))
 _OFTEN_SHARED = frozenset(("agents", "skills", "hooks", "permissions", "commands", "variables", "subagents"))
 _ONLY_OURS = AgentCard.field_names.keys() - _SHARED - _OFTEN_SHARED
 _ONLY_THEIRS = {
     **dict.fromkeys(("disallowedtools", "permissionmode", "initialprompt"), Dialect.CLAUDE),
-    **dict.fromkeys(("handoffs", "argumenthint", "userinvocable", "userinvokable", "infer"), Dialect.COPILOT),
+    **dict.fromkeys(("argumenthint", "userinvocable", "userinvokable", "infer"), Dialect.COPILOT),
     "disablemodelinvocation": Dialect.COPILOT,
     "timeoutmins": Dialect.GEMINI,
 }
@@ -45,7 +45,7 @@ def recognise(matter: FrontMatter) -> Verdict | None:
     if dialect := dialect_at(matter.file.path):
         return Verdict(dialect)
     fields = Map.at(((folded(key), value) for key, value in matter.fields.items()), matter.fields.place)
-    if fields.keys() & _ONLY_OURS:
+    if fields.keys() & _ONLY_OURS or (fields.get("handoffs") and not _has_buttons(fields["handoffs"])):
         return None
     has_our_type = folded(str(fields.get("type"))) in map(folded, CARD_TYPES)
     if dialect := _by_tools(fields, trusting=not has_our_type):
@@ -55,6 +55,11 @@ def recognise(matter: FrontMatter) -> Verdict | None:
     if has_our_type or not fields.get("description") or _PLACEHOLDER.search(matter.file.text, matter.body_start):
         return None
     return Verdict(dialect) if (dialect := dialect_of_plugin(matter.file.path)) else _by_style(matter, fields)
+
+
+def _has_buttons(handoffs: object) -> bool:
+    """Copilot's handoffs are maps that describe buttons; a card's are names."""
+    return isinstance(handoffs, list) and any(isinstance(handoff, dict) for handoff in handoffs)
 
 
 def _by_tools(fields: Map, *, trusting: bool) -> Dialect | None:
@@ -83,7 +88,7 @@ def _by_fields(fields: Map) -> Dialect | None:
         found.add(_ONLY_THEIRS.get(name) or _TELLING_VALUES.get((name, text)))
         if name == "permission" and isinstance(value, dict) and not value.keys() & {"allow", "ask", "deny", "only"}:
             return Dialect.OPENCODE
-        if key == "mcp-servers":
+        if key == "mcp-servers" or (name == "handoffs" and _has_buttons(value)):
             found.add(Dialect.COPILOT)
     # People who write for several tools at once add `mode: subagent` to files of the others.
     order = (Dialect.GEMINI, Dialect.COPILOT, Dialect.CLAUDE, Dialect.OPENCODE)
