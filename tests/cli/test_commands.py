@@ -163,6 +163,22 @@ def test_init_makes_a_project_that_runs_and_overwrites_nothing(project):
     assert project.run("check").stdout == "2 cards loaded; no problems\n"
 
 
+def test_the_starter_project_has_a_test_that_a_right_answer_passes(project, model):
+    project.run("init")
+    dates = call("days_between", start="2030-01-01", end="2030-03-01")
+    model.will(call("agent__scheduler", message="How far?"), dates, lambda asked: asked.results[0], "It is 59 days.")
+
+    done = project.run("test", "--model", "generic.scripted")
+
+    assert (done.returncode, "1 passed" in done.stdout + done.stderr) == (0, True)
+
+
+@pytest.mark.parametrize("group", [(), ("cards",), ("sessions",), ("worker",)])
+def test_no_summary_of_a_command_is_cut_short(project, group):
+    summaries = project.run(*group, "--help").stdout.split("Commands:")[1]
+    assert "..." not in summaries
+
+
 def test_the_shell_completes_the_names_of_cards(project):
     project.card("triage")
     words = {"_CUECARD_COMPLETE": "complete_bash", "COMP_WORDS": "cuecard go --agent tr", "COMP_CWORD": "3"}

@@ -120,7 +120,7 @@ def test_a_killed_turn_is_finished_on_its_own_cards_and_repeats_only_what_is_saf
     project.write("armed", "")
     model.will(call("pay", to="jo"), call("crash"), "Finished")
     assert project.run("go", "-m", "Go").returncode == -9
-    assert "crashed" in project.run("sessions", "list").stdout
+    assert "crashed" in project.run("sessions").stdout
     project.write(f"{AGENTS}/a.md", "---\nbroken: [")
     project.write(f"{AGENTS}/t.py", "")
 

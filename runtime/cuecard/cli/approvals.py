@@ -28,7 +28,7 @@ def approve(
     as_json: launch.AsJson = False,
     env: options.Env = None,
 ) -> None:
-    """Say yes to a call that waits in the journal, or answer a question, and finish its turn."""
+    """Say yes to a waiting call, or answer a question. Its turn then goes on."""
     if only_list:
         from cuecard.app.resuming import waiting_approvals
 
@@ -39,7 +39,7 @@ def approve(
 
 
 def deny(id: Id = None, quiet: launch.Quiet = False, as_json: launch.AsJson = False, env: options.Env = None) -> None:
-    """Say no to a call or question that waits in the journal, and finish its turn."""
+    """Say no to a waiting call or question. Its turn then goes on."""
     _decide(id, False, None, quiet, as_json, env)
 
 

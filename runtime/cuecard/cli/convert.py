@@ -27,7 +27,7 @@ def convert(
     env: Env = None,
     config: ConfigPath = None,
 ) -> None:
-    """Write the agent files of Claude Code, Copilot, opencode or Gemini CLI as cards."""
+    """Write other tools' agents as cards. Reads Claude Code, Copilot, opencode and Gemini CLI."""
     from cuecard.cards.placeholders import HOME_NAME
     from cuecard.project.layout import AGENT_CARDS
 

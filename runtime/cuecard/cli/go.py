@@ -56,7 +56,7 @@ def go(
     noenv: options.NoEnv = False,
     config: options.ConfigPath = None,
 ) -> None:
-    """Chat with an agent, or send it one message: with -m, -p or piped input."""
+    """Chat with an agent, or send it one message. A message is -m, -p or piped input."""
     where = options.Where(agent_cards, card_tools, env, config, noenv)
     if message is not None and prompt_file:
         raise typer.BadParameter("-m and -p cannot be used together")

@@ -7,7 +7,7 @@ _STARTER = Path(__file__).with_name("starter")
 
 
 def init(env: Env = None) -> None:
-    """Write starter files: an agent, a ToolCard with a Python tool, and a config. Overwrites nothing."""
+    """Write starter files. They are an agent with a test, a ToolCard and a config. Overwrites nothing."""
     from cuecard.cards.files import Files, Inputs
     from cuecard.project.layout import CONFIG_NAMES
     from cuecard.project.settings import find_layout

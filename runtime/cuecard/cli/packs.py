@@ -178,7 +178,7 @@ def publish(
     env: Env = None,
     config: ConfigPath = None,
 ) -> None:
-    """Commit your edits of a pack to where it came from, or a pack's folder to a registry."""
+    """Commit a pack. Your edits go to where it came from; a pack's folder goes to a registry."""
     from cuecard.packs.authoring import Publisher
 
     with _commands(context) as commands:

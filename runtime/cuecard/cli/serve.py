@@ -70,7 +70,7 @@ def serve(
     noenv: options.NoEnv = False,
     config: options.ConfigPath = None,
 ) -> None:
-    """Serve the cards to other programs: over MCP, HTTP, an editor's ACP, or JSON lines."""
+    """Serve the cards over MCP, HTTP, ACP, RPC or A2A."""
     where = options.Where(agent_cards, card_tools, env, config, noenv)
     if not all(map(find_spec, _EXTRA)):
         help = "install them: pip install 'cuecard[serve]'"

@@ -18,7 +18,7 @@ from cuecard.terminal.output import write_parts
 if TYPE_CHECKING:
     from cuecard.journal.records import SessionRow
 
-app = typer.Typer(help="List, read, search, move and delete saved sessions.", no_args_is_help=True)
+app = typer.Typer(help="List, read, search, move and delete saved sessions.")
 
 SessionId = Annotated[str | None, typer.Argument(help="A name, an id or its start. By default the latest session.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -28,6 +28,12 @@ Limit = Annotated[int, typer.Option("-n", "--limit", min=0, max=10**9, help="Sho
 class Format(StrEnum):
     JSONL = "jsonl"
     HTML = "html"
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        list_sessions()
 
 
 @app.command("list")
@@ -44,7 +50,7 @@ def list_sessions(
 
 @app.command()
 def search(words: list[str], limit: Limit = 20, as_json: AsJson = False, env: Env = None) -> None:
-    """Find the sessions in which one question or answer holds all these words."""
+    """Find sessions by their words. One question or answer must hold them all."""
     with opened(env) as journal:
         found = journal.search(" ".join(words), limit)
     _print_rows([row for row, _ in found], [excerpt for _, excerpt in found], as_json)
@@ -52,7 +58,7 @@ def search(words: list[str], limit: Limit = 20, as_json: AsJson = False, env: En
 
 @app.command()
 def show(session: SessionId = None, as_json: AsJson = False, env: Env = None) -> None:
-    """Draw a session's turns and steps, with timings, tokens, cost and the version of the cards."""
+    """Draw a session's turns and steps. Each has its timing, tokens, cost and card version."""
     from cuecard.journal.trace import read_trace
     from cuecard.terminal.sessions import trace_lines
 
@@ -71,7 +77,7 @@ def export(
     format: Annotated[Format | None, typer.Option("--format", help="By default from the file's name.")] = None,
     env: Env = None,
 ) -> None:
-    """Write a session as JSON Lines, which can be imported, or as one HTML page."""
+    """Write a session as JSON Lines or HTML. JSON Lines can be imported."""
     from cuecard.journal.trace import read_trace
     from cuecard.journal.transfer import export_session
     from cuecard.terminal.session_page import session_page

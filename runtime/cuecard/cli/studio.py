@@ -32,7 +32,7 @@ def studio(
     noenv: options.NoEnv = False,
     config: options.ConfigPath = None,
 ) -> None:
-    """See the cards, edit them beside a chat, and look into runs, in a browser."""
+    """Edit cards, chat and look into runs in a browser."""
     where = options.Where(agent_cards, card_tools, env, config, noenv)
     if not all(map(find_spec, _EXTRA)):
         help = "install them: pip install 'cuecard[studio]'"
