@@ -47,23 +47,16 @@ def batch(
     config: options.ConfigPath = None,
 ) -> None:
     """Run one card on every row of a file. After a stop, the same command goes on where it was."""
-    where = options.Where(agent_cards, card_tools, env, config, noenv)
+    where = options.Where(agent_cards, card_tools, env, config, noenv, mcp_config)
     worker = warm_worker(model)
 
-    from cuecard.app import Runtime
     from cuecard.cli import one_shot, running
     from cuecard.evals.batch import Batch
 
-    runtime = Runtime(
-        where.agent_cards,
-        where.card_tools,
+    runtime = where.runtime(
         agent=agent,
         model=model,
         base_url=base_url,
-        env=env,
-        noenv=noenv,
-        config=config,
-        mcp_config=mcp_config or (),
         worker=worker,
         **launch.tool_options(False, allow, tools, exclude_tools, no_hooks),
     )

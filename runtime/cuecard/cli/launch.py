@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -91,3 +92,10 @@ def read_schema(path: Path | None) -> dict[str, Any] | None:
     if problems or not card:
         raise CardError(*problems)
     return card.output_schema
+
+
+def require_extra(command: str, modules: tuple[str, ...]) -> None:
+    """For a command whose packages come with the extra of the same name."""
+    if not all(map(find_spec, modules)):
+        help = f"install them: pip install 'cuecard[{command}]'"
+        raise CardError(Diagnostic("missing-extra", f"`cuecard {command}` needs more packages", None, help))

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 if TYPE_CHECKING:
+    from cuecard.app import Runtime
     from cuecard.registry.registry import Registry
 
 
@@ -88,6 +90,20 @@ class Where:
             agents += own_agents if own_agents or own_tools else [path]
             tools += own_tools
         return replace(self, agent_cards=agents or None, card_tools=tools or None)
+
+    @property
+    def runtime(self) -> "partial[Runtime]":
+        from cuecard.app import Runtime
+
+        return partial(
+            Runtime,
+            self.agent_cards,
+            self.card_tools,
+            env=self.env,
+            noenv=self.noenv,
+            config=self.config,
+            mcp_config=self.mcp_configs or (),
+        )
 
     def registry(self) -> "Registry":
         from cuecard.project.settings import find_layout

@@ -1,14 +1,11 @@
 import os
 from enum import StrEnum
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from cuecard.cli import launch, options
 from cuecard.cli.packs import PackOption, RegistryOption, Yes, with_remote_cards
-from cuecard.diagnostics import Diagnostic
-from cuecard.errors import CardError
 
 _EXTRA = ("a2a", "acp", "cachetools", "fastapi", "sse_starlette", "uvicorn")
 
@@ -71,12 +68,9 @@ def serve(
     config: options.ConfigPath = None,
 ) -> None:
     """Serve the cards over MCP, HTTP, ACP, RPC or A2A."""
-    where = options.Where(agent_cards, card_tools, env, config, noenv)
-    if not all(map(find_spec, _EXTRA)):
-        help = "install them: pip install 'cuecard[serve]'"
-        raise CardError(Diagnostic("missing-extra", "`cuecard serve` needs more packages", None, help))
+    where = options.Where(agent_cards, card_tools, env, config, noenv, mcp_config)
+    launch.require_extra("serve", _EXTRA)
 
-    from cuecard.app import Runtime
     from cuecard.serve import process
     from cuecard.serve.service import Service
     from cuecard.serve.stdio import Stdio
@@ -84,19 +78,13 @@ def serve(
     # Before anything else can print, or read a client's first message as the answer to a question.
     pipes = None if transport in (Transport.http, Transport.a2a) else Stdio()
     where, pack_agent = context.with_resource(with_remote_cards(where, pack, registry, yes=yes))
-    runtime = Runtime(
-        where.agent_cards,
-        where.card_tools,
+    runtime = where.runtime(
         agent=agent or pack_agent,
         model=model,
         base_url=base_url,
         watch=watch,
         save=not no_session,
-        env=env,
-        noenv=noenv,
-        config=config,
         servers=[*launch.names(servers), *launch.servers_from(urls, auth, npx, uvx, stdio)],
-        mcp_config=mcp_config or (),
         **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
     )
     service = Service(

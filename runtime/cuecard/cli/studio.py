@@ -1,14 +1,11 @@
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cuecard.cli import launch, options
-from cuecard.diagnostics import Diagnostic
-from cuecard.errors import CardError
 
 _EXTRA = ("a2a", "cachetools", "fastapi", "pygraphviz", "sse_starlette", "uvicorn")
 _DRAIN_SECONDS = 5
@@ -33,12 +30,9 @@ def studio(
     config: options.ConfigPath = None,
 ) -> None:
     """Edit cards, chat and look into runs in a browser."""
-    where = options.Where(agent_cards, card_tools, env, config, noenv)
-    if not all(map(find_spec, _EXTRA)):
-        help = "install them: pip install 'cuecard[studio]'"
-        raise CardError(Diagnostic("missing-extra", "`cuecard studio` needs more packages", None, help))
+    where = options.Where(agent_cards, card_tools, env, config, noenv, mcp_config)
+    launch.require_extra("studio", _EXTRA)
 
-    from cuecard.app import Runtime
     from cuecard.serve import process
     from cuecard.studio import server
 
@@ -50,16 +44,10 @@ def studio(
             page.write_text(f'<meta http-equiv="refresh" content="0; url={address}">')
             typer.launch(str(page))
 
-    runtime = Runtime(
-        where.agent_cards,
-        where.card_tools,
+    runtime = where.runtime(
         model=model,
         base_url=base_url,
         watch=True,
-        env=env,
-        noenv=noenv,
-        config=config,
-        mcp_config=mcp_config or (),
         **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
     )
     service = server.OwnersService(runtime)

@@ -57,7 +57,7 @@ def run_tests(
     config: options.ConfigPath = None,
 ) -> None:
     """Run the cards' tests. What models and tools say is recorded, and played for as long as it fits."""
-    where = options.Where(agent_cards, card_tools, env, config, noenv).including(paths)
+    where = options.Where(agent_cards, card_tools, env, config, noenv, mcp_config).including(paths)
     if offline and live:
         raise typer.BadParameter("--offline and --live cannot be used together")
     if output and format == Format.TABLE:
@@ -65,18 +65,11 @@ def run_tests(
     compared = list(dict.fromkeys(launch.names(models)))
     worker = None if offline else warm_worker(*compared[:1])
 
-    from cuecard.app import Runtime
     from cuecard.cli import one_shot, running
     from cuecard.evals.runner import Runner
 
-    runtime = Runtime(
-        where.agent_cards,
-        where.card_tools,
+    runtime = where.runtime(
         base_url=base_url,
-        env=env,
-        noenv=noenv,
-        config=config,
-        mcp_config=mcp_config or (),
         allow=allow or (),
         hooks=not no_hooks,
         worker=worker,
