@@ -1,6 +1,4 @@
-import os
 import shutil
-import subprocess
 
 import pytest
 
@@ -10,9 +8,7 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 @pytest.fixture(scope="session")
 def chromium():
     if not shutil.which("chromium"):
-        if os.geteuid() or not shutil.which("apt-get"):
-            pytest.skip("chromium is not on PATH")
-        subprocess.run("apt-get update && apt-get install -y chromium", shell=True, check=True, capture_output=True)
+        pytest.skip("chromium is not on PATH")
     return shutil.which("chromium")
 
 
