@@ -58,7 +58,7 @@ def measure(browser, runs, steps):
                     executable_path=browser, args=["--disable-background-networking"]
                 ).new_page()
                 page.goto(server.stderr.readline().split()[-1])
-                page.wait_for_selector(".node")
+                page.wait_for_selector("#link[data-kind=live]")
                 samples = [[page.evaluate(MEASURE, view) for _ in range(7)] for view in VIEWS.values()]
             finally:
                 server.terminate()
