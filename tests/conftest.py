@@ -1,6 +1,7 @@
 import compileall
 import os
 import re
+import signal
 import tempfile
 
 import pytest
@@ -21,6 +22,8 @@ _OUTSIDE = re.compile(r"_API_KEY$|_BASE_URL$|_API_BASE$|^HF_TOKEN$|^FAST_AGENT_|
 def pytest_sessionstart():
     # Where Python is told to write no bytecode, every command in a test would compile the package anew.
     compileall.compile_dir(REPOSITORY / "runtime", quiet=1)
+    # A background job ignores SIGINT, and so would every command that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="session")
