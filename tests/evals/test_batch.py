@@ -93,6 +93,7 @@ async def test_a_row_whose_replies_were_unusable_starts_over_unless_it_ran_tools
     assert outputs(out) == [["think"], None]
 
 
+@pytest.mark.slow
 async def test_after_kill_9_no_finished_step_is_paid_for_again(project, rows, out, model, mailer):
     project.card("a", function_tools="mail.py:send")
     stuck = model.gate("never")

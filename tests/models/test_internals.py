@@ -129,6 +129,7 @@ def test_no_variable_that_the_resident_is_given_is_a_secret():
     assert not [name for name in NAMES.read_text().split() if name.endswith(("_API_KEY", "_TOKEN", "_SECRET"))]
 
 
+@pytest.mark.slow
 def test_litellm_prints_nothing_and_reaches_nothing_but_the_model(project, model):
     project.config(**provider_blocks(model.root))
     for provider in PROVIDERS:
