@@ -97,8 +97,8 @@ class Where:
 
         return partial(
             Runtime,
-            self.agent_cards,
-            self.card_tools,
+            agent_cards=self.agent_cards,
+            card_tools=self.card_tools,
             env=self.env,
             noenv=self.noenv,
             config=self.config,

@@ -35,12 +35,11 @@ def run(
     config: options.ConfigPath = None,
 ) -> None:
     """Run one card as a program. --model here overrides the file's."""
-    where = options.Where(agent_cards, card_tools, env, config, noenv)
+    where = options.Where(agent_cards, card_tools, env, config, noenv, mcp_config)
     if malformed := [each for each in variables or () if "=" not in each]:
         raise typer.BadParameter(f"--var needs NAME=VALUE, not {malformed[0]}")
     worker = warm_worker(model)
 
-    from cuecard.app import Runtime
     from cuecard.cli import one_shot
     from cuecard.messages import Message
     from cuecard.project.layout import AGENT_CARDS
@@ -54,17 +53,13 @@ def run(
         script = replace(script, base_url=None)
     home = find_layout(Path.cwd(), env, config, use_home=not noenv).home
     usual = [home / AGENT_CARDS] if home and any(script.card.members()) and (home / AGENT_CARDS).is_dir() else []
-    runtime = Runtime(
-        [script, *(where.agent_cards or usual)],
-        where.card_tools or [],
+    runtime = where.runtime(
+        agent_cards=[script, *(where.agent_cards or usual)],
+        card_tools=where.card_tools or [],
         agent=script.card.name,
         model=model or (getattr(script.card, "model", None) if script.base_url else None),
         base_url=base_url or script.base_url,
-        env=env,
-        noenv=noenv,
-        config=config,
         servers=launch.names(servers),
-        mcp_config=mcp_config or (),
         save=not no_session,
         worker=worker,
         **launch.tool_options(shell, allow, tools, exclude_tools, no_hooks),
